@@ -1,0 +1,68 @@
+//! The JSON about the server and its workers.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use dunlin_core::Resources;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Status {
+    pub server: ServerStatus,
+    /// Those that are connected.
+    pub workers: Vec<WorkerStatus>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ServerStatus {
+    pub pid: u32,
+    pub version: String,
+    pub home: PathBuf,
+    pub started: Timestamp,
+    pub unfinished_jobs: usize,
+    /// Why the store can't be written, while that is so.
+    pub trouble: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct WorkerStatus {
+    pub name: String,
+    pub pid: u32,
+    pub version: String,
+    #[serde(flatten)]
+    pub capacity: Amounts,
+    pub booked: Amounts,
+    pub tasks: usize,
+    /// `cgroup-v2`, `cgroup-v1` or `none`.
+    pub isolation: String,
+    /// What it can't enforce in full.
+    pub caveats: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Amounts {
+    /// A whole number is written without a point, for scripts that count with it.
+    pub cpus: serde_json::Number,
+    pub mem: u64,
+    pub gpus: u64,
+    pub resources: BTreeMap<String, u64>,
+}
+
+impl From<&Resources> for Amounts {
+    fn from(resources: &Resources) -> Self {
+        Self {
+            cpus: resources.cpus.to_string().parse().unwrap_or(0.into()),
+            mem: resources.mem.0,
+            gpus: resources.gpus,
+            resources: resources.named.clone(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Stop {
+    /// Stop even though tasks run. They are ended, and run again at the next start.
+    pub now: bool,
+}

@@ -1,0 +1,40 @@
+//! The body of every answer that is not a success.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[error("{message}")]
+pub struct ApiError {
+    pub kind: ErrorKind,
+    /// For people. It names the cause, and the remedy if there is one.
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ErrorKind {
+    /// The request is malformed, or past a limit.
+    Invalid,
+    NotFound,
+    /// The request is sound, but can't be met as things stand.
+    Refused,
+    /// The server is stopping.
+    Stopping,
+    /// The disk is full or damaged. The request changed nothing.
+    Storage,
+    /// From a newer server.
+    #[serde(other)]
+    Other,
+}
+
+impl ErrorKind {
+    pub fn because(self, message: impl ToString) -> ApiError {
+        ApiError { kind: self, message: message.to_string() }
+    }
+}
+
+impl From<dunlin_core::Refusal> for ApiError {
+    fn from(refusal: dunlin_core::Refusal) -> Self {
+        ErrorKind::Refused.because(refusal)
+    }
+}

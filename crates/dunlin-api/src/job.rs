@@ -1,0 +1,241 @@
+//! The JSON about jobs, and the queries that select it. Durations are seconds and sizes bytes.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use dunlin_core::{JobId, JobState, Outcome, Placement, TaskCounts};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::{ApiError, ErrorKind, Submission};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Job {
+    pub id: JobId,
+    pub name: String,
+    pub user: String,
+    pub state: JobState,
+    pub tasks: TaskCounts,
+    /// The first hundred.
+    pub failures: Vec<Failure>,
+    /// Null, since this server neither predicts finishes nor sells promises.
+    pub estimate: serde_json::Value,
+    pub promise: serde_json::Value,
+    pub submitted: Timestamp,
+    pub started: Option<Timestamp>,
+    pub ended: Option<Timestamp>,
+    /// With any extension.
+    pub time_limit: Option<f64>,
+    /// Over the attempts that have ended: their summed CPU time, and the highest peak.
+    pub usage: Consumption,
+    /// As submitted, less its environment and lines.
+    pub submission: Submission,
+    /// Why the server can't record results, if it can't and the job has not ended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trouble: Option<String>,
+    /// Advice for the submitter, in the answer to a submit.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Consumption {
+    pub cpu_time: f64,
+    pub peak_mem: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Failure {
+    pub task: u64,
+    #[serde(flatten)]
+    pub ending: Ending,
+}
+
+/// How an attempt ended. Success is `exit` with code 0.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ending {
+    pub reason: Reason,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exit_code: Option<i32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub signal: Option<i32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Reason {
+    Exit,
+    Signal,
+    Timeout,
+    OutOfMemory,
+    Launch,
+    Output,
+    WorkerLost,
+    Dependency,
+    Cancelled,
+    /// From a newer server.
+    #[serde(other)]
+    Other,
+}
+
+impl From<Reason> for Ending {
+    fn from(reason: Reason) -> Self {
+        Self { reason, exit_code: None, signal: None, message: None }
+    }
+}
+
+impl From<Outcome> for Ending {
+    fn from(outcome: Outcome) -> Self {
+        match outcome {
+            Outcome::Exit(code) => Self { exit_code: Some(code), ..Reason::Exit.into() },
+            Outcome::Signal(signal) => Self { signal: Some(signal), ..Reason::Signal.into() },
+            Outcome::Timeout => Reason::Timeout.into(),
+            Outcome::OutOfMemory => Reason::OutOfMemory.into(),
+            Outcome::Launch { message, exit_code } => {
+                Self { exit_code: Some(exit_code), message: Some(message), ..Reason::Launch.into() }
+            }
+            Outcome::Output { message } => Self { message: Some(message), ..Reason::Output.into() },
+            Outcome::WorkerLost => Reason::WorkerLost.into(),
+            Outcome::Cancelled => Reason::Cancelled.into(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Attempt {
+    pub task: u64,
+    /// The task's place in the job, from zero, by which attempts are ordered and paged.
+    pub index: u32,
+    pub attempt: u32,
+    pub worker: String,
+    pub placement: Placement,
+    pub started: Option<Timestamp>,
+    pub ended: Option<Timestamp>,
+    /// Null while it runs.
+    pub result: Option<Ending>,
+    pub usage: Option<Consumption>,
+    /// Whether it has ended, and no other attempt of its task has followed or will.
+    pub is_last: bool,
+    /// The files on the worker. Null if it is known that there is none.
+    pub stdout: Option<PathBuf>,
+    pub stderr: Option<PathBuf>,
+}
+
+impl Attempt {
+    pub fn file(&self, stream: Stream) -> Option<&PathBuf> {
+        match stream {
+            Stream::Stdout => self.stdout.as_ref(),
+            Stream::Stderr => self.stderr.as_ref(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Why {
+    pub job: JobId,
+    /// One word, for scripts.
+    pub cause: String,
+    pub message: String,
+    pub remedy: Option<String>,
+    pub blocked_by: Vec<JobId>,
+}
+
+/// A job's id, or the caller's latest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum JobRef {
+    Id(JobId),
+    Last,
+}
+
+impl FromStr for JobRef {
+    type Err = ApiError;
+
+    fn from_str(text: &str) -> Result<Self, ApiError> {
+        match text.parse::<i64>().map(u64::try_from) {
+            Ok(Ok(id)) => Ok(Self::Id(JobId(id))),
+            _ if text == "last" => Ok(Self::Last),
+            _ => Err(ErrorKind::Invalid
+                .because(format!("{text:?} is not a job; write its id, or `last`"))),
+        }
+    }
+}
+
+impl From<JobId> for JobRef {
+    fn from(id: JobId) -> Self {
+        Self::Id(id)
+    }
+}
+
+impl fmt::Display for JobRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Id(id) => id.fmt(f),
+            Self::Last => f.write_str("last"),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Stream {
+    #[default]
+    Stdout,
+    Stderr,
+}
+
+impl fmt::Display for Stream {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if *self == Self::Stdout { "stdout" } else { "stderr" })
+    }
+}
+
+/// Jobs come by falling id, or if `ended` is true, the latest to end first.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ListQuery {
+    /// Only those that have ended, or only those that haven't.
+    pub ended: Option<bool>,
+    pub before: Option<JobId>,
+    pub limit: Option<u32>,
+}
+
+impl ListQuery {
+    /// The most jobs, or tasks, in one answer.
+    pub const PAGE: u32 = 1000;
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct JobQuery {
+    /// Hold the answer until the job ends, for at most this long.
+    pub wait: Option<f64>,
+}
+
+/// Selects one task, or `limit` tasks from a place in the job on.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct AttemptsQuery {
+    pub task: Option<u64>,
+    pub from_index: Option<u32>,
+    pub limit: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct OutputQuery {
+    /// The first, unless given.
+    pub task: Option<u64>,
+    /// The latest, unless given.
+    pub attempt: Option<u32>,
+    pub stream: Stream,
+    pub offset: u64,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct TimeLimit {
+    pub time_limit: f64,
+}

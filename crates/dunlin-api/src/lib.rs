@@ -1,0 +1,30 @@
+//! What Dunlin's processes agree on: the HTTP API and its client, the worker protocol, and the
+//! files in which they find each other.
+
+mod client;
+mod cluster;
+mod error;
+mod home;
+mod job;
+pub mod protocol;
+mod submission;
+pub mod template;
+
+pub use client::{Client, ClientError, Download};
+pub use cluster::{Amounts, ServerStatus, Status, Stop, WorkerStatus};
+pub use error::{ApiError, ErrorKind};
+pub use home::{Home, Socket};
+pub use job::{
+    Attempt, AttemptsQuery, Consumption, Ending, Failure, Job, JobQuery, JobRef, ListQuery,
+    OutputQuery, Reason, Stream, TimeLimit, Why,
+};
+pub use submission::{MAX_BODY_BYTES, SignalBefore, Submission};
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use dunlin_core::Instant;
+
+/// The time on the clock that the store and the protocol use.
+pub fn wall_clock() -> Instant {
+    Instant(0) + SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default()
+}

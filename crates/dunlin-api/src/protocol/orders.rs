@@ -1,0 +1,97 @@
+//! From the server to a worker.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use dunlin_core::{AttemptId, Grant, JobId, Mode, Order, Warning};
+
+use super::wire::order::Kind;
+use super::{Malformed, micros, wire};
+use crate::template::Subject;
+
+/// A grant's command, shared by its tasks.
+#[derive(Clone, Debug)]
+pub struct Assignment {
+    pub command: Arc<wire::Command>,
+    first: u32,
+}
+
+impl Assignment {
+    /// `attempt` must be of the grant that this came with.
+    pub fn subject(&self, attempt: AttemptId) -> Subject<'_> {
+        let task = &self.command.tasks[(attempt.task.0 - self.first) as usize];
+        let (line, is_array) = (task.line.as_deref(), self.command.is_array);
+        Subject { job: attempt.job, number: task.number, line, is_array }
+    }
+}
+
+pub fn encode_order(order: Order<wire::Command>) -> wire::Order {
+    let kind = match order {
+        Order::Grant(grant) => Kind::Grant(wire::Grant {
+            job: grant.job.0,
+            first: grant.tasks.start,
+            attempt: grant.attempt,
+            request: Some(grant.request.into()),
+            time_limit: grant.time_limit.map(micros),
+            warning: grant
+                .warning
+                .map(|Warning { signal, before }| wire::Warning { signal, before: micros(before) }),
+            ahead: grant.ahead,
+            command: Some(grant.command),
+        }),
+        Order::Recall => Kind::Recall(wire::Empty {}),
+        Order::Steer { job, mode, time_limit } => {
+            let mode = match mode {
+                Mode::Run => wire::steer::Mode::Run,
+                Mode::Suspend => wire::steer::Mode::Suspend,
+                Mode::Cancel => wire::steer::Mode::Cancel,
+            };
+            Kind::Steer(wire::Steer {
+                job: job.0,
+                mode: mode.into(),
+                time_limit: time_limit.map(micros),
+            })
+        }
+        Order::Acknowledge { results } => Kind::Acknowledge(results),
+        Order::Leave => Kind::Leave(wire::Empty {}),
+        Order::Dismiss => Kind::Dismiss(wire::Empty {}),
+    };
+    wire::Order { kind: Some(kind) }
+}
+
+/// `None` for a kind that is newer than we are.
+pub fn decode_order(order: wire::Order) -> Result<Option<Order<Assignment>>, Malformed> {
+    let Some(kind) = order.kind else { return Ok(None) };
+    Ok(Some(match kind {
+        Kind::Grant(grant) => {
+            let command = Arc::new(grant.command.ok_or(Malformed("command"))?);
+            let warning = |wire::Warning { signal, before }| Warning {
+                signal,
+                before: Duration::from_micros(before),
+            };
+            Order::Grant(Grant {
+                job: JobId(grant.job),
+                tasks: grant.first..grant.first.saturating_add(command.tasks.len() as u32),
+                attempt: grant.attempt,
+                request: grant.request.ok_or(Malformed("request"))?.into(),
+                time_limit: grant.time_limit.map(Duration::from_micros),
+                warning: grant.warning.map(warning),
+                ahead: grant.ahead,
+                command: Assignment { command, first: grant.first },
+            })
+        }
+        Kind::Recall(_) => Order::Recall,
+        Kind::Steer(steer) => Order::Steer {
+            job: JobId(steer.job),
+            mode: match steer.mode() {
+                wire::steer::Mode::Run => Mode::Run,
+                wire::steer::Mode::Suspend => Mode::Suspend,
+                wire::steer::Mode::Cancel => Mode::Cancel,
+            },
+            time_limit: steer.time_limit.map(Duration::from_micros),
+        },
+        Kind::Acknowledge(results) => Order::Acknowledge { results },
+        Kind::Leave(_) => Order::Leave,
+        Kind::Dismiss(_) => Order::Dismiss,
+    }))
+}

@@ -1,0 +1,125 @@
+//! From a worker to the server.
+
+use std::time::Duration;
+
+use dunlin_core::{
+    AttemptId, Bytes, Ended, Hello, Incarnation, Instant, JobId, Outcome, Report, Started,
+    TaskIndex, Usage,
+};
+
+use super::wire::ended::Outcome as WireOutcome;
+use super::wire::report::Kind;
+use super::{Malformed, micros, wire};
+
+/// A node runs on a clock that never steps, which was at zero at `origin` on the wall clock.
+pub fn encode_report(report: Report, origin: Instant) -> wire::Report {
+    let started = |Started { attempt, at }| wire::Started {
+        attempt: Some(attempt.into()),
+        at: origin.0 + at.0,
+    };
+    let kind = match report {
+        Report::Hello(hello) => Kind::Hello(wire::Hello {
+            name: hello.name,
+            incarnation: hello.incarnation.0,
+            capacity: Some(hello.capacity.into()),
+            running: hello.running.into_iter().map(started).collect(),
+            ended: hello.ended.into_iter().map(|ended| encode_ended(ended, origin)).collect(),
+        }),
+        Report::Started(report) => Kind::Started(started(report)),
+        Report::Ended(ended) => Kind::Ended(encode_ended(ended, origin)),
+        Report::Returned { job, tasks } => {
+            Kind::Returned(wire::Returned { job: job.0, first: tasks.start, end: tasks.end })
+        }
+        Report::MemoryShort(short) => Kind::MemoryShort(short),
+        Report::Leaving => Kind::Leaving(wire::Empty {}),
+    };
+    wire::Report { kind: Some(kind) }
+}
+
+/// `None` for a kind that is newer than we are.
+pub fn decode_report(report: wire::Report) -> Result<Option<Report>, Malformed> {
+    let Some(kind) = report.kind else { return Ok(None) };
+    Ok(Some(match kind {
+        Kind::Hello(hello) => Report::Hello(Box::new(Hello {
+            name: hello.name,
+            incarnation: Incarnation(hello.incarnation),
+            capacity: hello.capacity.ok_or(Malformed("capacity"))?.into(),
+            running: hello.running.into_iter().map(decode_started).collect::<Result<_, _>>()?,
+            ended: hello.ended.into_iter().map(decode_ended).collect::<Result<_, _>>()?,
+        })),
+        Kind::Started(started) => Report::Started(decode_started(started)?),
+        Kind::Ended(ended) => Report::Ended(decode_ended(ended)?),
+        Kind::Returned(wire::Returned { job, first, end }) => {
+            Report::Returned { job: JobId(job), tasks: first..end }
+        }
+        Kind::MemoryShort(short) => Report::MemoryShort(short),
+        Kind::Leaving(_) => Report::Leaving,
+    }))
+}
+
+fn encode_ended(ended: Ended, origin: Instant) -> wire::Ended {
+    wire::Ended {
+        attempt: Some(ended.attempt.into()),
+        started: ended.started.map(|started| origin.0 + started.0),
+        at: origin.0 + ended.at.0,
+        usage: ended.usage.map(|usage| wire::Usage {
+            cpu_time: micros(usage.cpu_time),
+            peak_mem: usage.peak_mem.0,
+            stdout_bytes: usage.stdout.0,
+            stderr_bytes: usage.stderr.0,
+        }),
+        outcome: Some(match ended.outcome {
+            Outcome::Exit(code) => WireOutcome::Exit(code),
+            Outcome::Signal(signal) => WireOutcome::Signal(signal),
+            Outcome::Timeout => WireOutcome::Timeout(wire::Empty {}),
+            Outcome::OutOfMemory => WireOutcome::OutOfMemory(wire::Empty {}),
+            Outcome::Launch { message, exit_code } => {
+                WireOutcome::Launch(wire::LaunchFailure { message, exit_code })
+            }
+            Outcome::Output { message } => WireOutcome::OutputFailure(message),
+            Outcome::WorkerLost => WireOutcome::WorkerLost(wire::Empty {}),
+            Outcome::Cancelled => WireOutcome::Cancelled(wire::Empty {}),
+        }),
+    }
+}
+
+fn decode_started(started: wire::Started) -> Result<Started, Malformed> {
+    Ok(Started { attempt: decode_attempt(started.attempt)?, at: Instant(started.at) })
+}
+
+fn decode_ended(ended: wire::Ended) -> Result<Ended, Malformed> {
+    Ok(Ended {
+        attempt: decode_attempt(ended.attempt)?,
+        started: ended.started.map(Instant),
+        at: Instant(ended.at),
+        usage: ended.usage.map(|usage| Usage {
+            cpu_time: Duration::from_micros(usage.cpu_time),
+            peak_mem: Bytes(usage.peak_mem),
+            stdout: Bytes(usage.stdout_bytes),
+            stderr: Bytes(usage.stderr_bytes),
+        }),
+        outcome: match ended.outcome.ok_or(Malformed("outcome"))? {
+            WireOutcome::Exit(code) => Outcome::Exit(code),
+            WireOutcome::Signal(signal) => Outcome::Signal(signal),
+            WireOutcome::Timeout(_) => Outcome::Timeout,
+            WireOutcome::OutOfMemory(_) => Outcome::OutOfMemory,
+            WireOutcome::Launch(wire::LaunchFailure { message, exit_code }) => {
+                Outcome::Launch { message, exit_code }
+            }
+            WireOutcome::OutputFailure(message) => Outcome::Output { message },
+            WireOutcome::WorkerLost(_) => Outcome::WorkerLost,
+            WireOutcome::Cancelled(_) => Outcome::Cancelled,
+        },
+    })
+}
+
+fn decode_attempt(attempt: Option<wire::Attempt>) -> Result<AttemptId, Malformed> {
+    let wire::Attempt { job, task, number } = attempt.ok_or(Malformed("attempt"))?;
+    Ok(AttemptId { job: JobId(job), task: TaskIndex(task), number })
+}
+
+impl From<AttemptId> for wire::Attempt {
+    fn from(AttemptId { job, task, number }: AttemptId) -> Self {
+        Self { job: job.0, task: task.0, number }
+    }
+}

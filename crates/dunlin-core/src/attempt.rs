@@ -1,0 +1,80 @@
+//! One run of one task: what names it, and how it went.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Bytes, Instant, JobId};
+
+/// A task's place in its job, from zero.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct TaskIndex(pub u32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct AttemptId {
+    pub job: JobId,
+    pub task: TaskIndex,
+    /// From one. A number is used again only if its attempt is known never to have started.
+    pub number: u32,
+}
+
+/// The scheduler's reason for a grant.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Placement {
+    /// It was the first that could run, and there was room.
+    InTurn,
+    /// It passed a waiting job, within the terms of that job's reservation.
+    Backfill,
+    /// It was next, and went to wait on the worker for a short task to end.
+    Ahead,
+}
+
+/// How an attempt ended.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Outcome {
+    Exit(i32),
+    Signal(i32),
+    Timeout,
+    OutOfMemory,
+    /// The command never ran. `exit_code` is what a shell would have given.
+    Launch {
+        message: String,
+        exit_code: i32,
+    },
+    /// Its output could not be written.
+    Output {
+        message: String,
+    },
+    /// Its worker died or was stopped, which is not the task's fault.
+    WorkerLost,
+    Cancelled,
+}
+
+/// What an attempt consumed, over all its processes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Usage {
+    pub cpu_time: Duration,
+    pub peak_mem: Bytes,
+    /// What it wrote to the worker's own files, as opposed to those that the job named.
+    pub stdout: Bytes,
+    pub stderr: Bytes,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Started {
+    pub attempt: AttemptId,
+    pub at: Instant,
+}
+
+/// An attempt's result. None of its processes is left.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Ended {
+    pub attempt: AttemptId,
+    /// Unknown if the worker was lost before it said.
+    pub started: Option<Instant>,
+    pub at: Instant,
+    pub outcome: Outcome,
+    /// Unknown if the attempt was lost with its worker or launcher.
+    pub usage: Option<Usage>,
+}

@@ -1,0 +1,120 @@
+//! What the scheduler and a node say to each other.
+//!
+//! They talk over a *link*, which delivers in order until it breaks, and then loses whatever was
+//! on its way. Nothing is resent: each link opens with a [`Hello`] that says all that the node
+//! holds, and the scheduler works out the difference.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use crate::{Ended, JobId, Resources, Started, Warning};
+
+/// A worker's name, as the scheduler numbers it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct WorkerId(pub u32);
+
+/// One life of a worker process. A new one vouches that its predecessor's processes are gone.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Incarnation(pub u64);
+
+/// Numbered upwards by the server *before* the worker may speak, so that a hello which was
+/// delayed on an old link can be told from a current one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct LinkId(pub u64);
+
+/// From a node to the scheduler.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Report {
+    Hello(Box<Hello>),
+    Started(Started),
+    Ended(Ended),
+    /// These tasks of a grant did not start, and now never will.
+    Returned {
+        job: JobId,
+        tasks: Range<u32>,
+    },
+    /// Whether measured use leaves too little memory for tasks that book none.
+    MemoryShort(bool),
+    /// The worker is stopping, and will start nothing more.
+    Leaving,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Hello {
+    pub name: String,
+    pub incarnation: Incarnation,
+    pub capacity: Resources,
+    pub running: Vec<Started>,
+    /// Results that were not acknowledged, oldest first.
+    pub ended: Vec<Ended>,
+}
+
+/// From the scheduler to a node. `C` is the command, which neither of them looks into.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Order<C = ()> {
+    Grant(Grant<C>),
+    /// Return every task that has not started.
+    Recall,
+    /// What should now hold for this job's tasks. Saying it twice does no harm.
+    Steer {
+        job: JobId,
+        mode: Mode,
+        time_limit: Option<Duration>,
+    },
+    /// The oldest `results` unacknowledged results are on disk.
+    Acknowledge {
+        results: u32,
+    },
+    /// End every task as lost, hand in the results and stop.
+    Leave,
+    /// This incarnation runs tasks that the store knows nothing of. Kill them and stop.
+    Dismiss,
+}
+
+/// A range of one job's tasks, for one incarnation. It is on disk before it is sent.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Grant<C = ()> {
+    pub job: JobId,
+    pub tasks: Range<u32>,
+    pub attempt: u32,
+    pub request: Resources,
+    pub time_limit: Option<Duration>,
+    pub warning: Option<Warning>,
+    /// Whether the tasks may wait on the node for room. Otherwise they start or return at once.
+    pub ahead: bool,
+    pub command: C,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    Run,
+    Suspend,
+    Cancel,
+}
+
+impl Order {
+    /// Attaches to a grant the command, which the scheduler doesn't hold.
+    pub fn with_command<C>(self, command_of: impl FnOnce(&Grant) -> C) -> Order<C> {
+        match self {
+            Self::Grant(grant) => {
+                let command = command_of(&grant);
+                let Grant { job, tasks, attempt, request, time_limit, warning, ahead, .. } = grant;
+                Order::Grant(Grant {
+                    job,
+                    tasks,
+                    attempt,
+                    request,
+                    time_limit,
+                    warning,
+                    ahead,
+                    command,
+                })
+            }
+            Self::Recall => Order::Recall,
+            Self::Steer { job, mode, time_limit } => Order::Steer { job, mode, time_limit },
+            Self::Acknowledge { results } => Order::Acknowledge { results },
+            Self::Leave => Order::Leave,
+            Self::Dismiss => Order::Dismiss,
+        }
+    }
+}

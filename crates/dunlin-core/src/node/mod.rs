@@ -1,0 +1,305 @@
+//! The worker's decisions: what starts when, on which GPUs, and when it is signalled.
+
+mod running;
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::time::Duration;
+
+use self::running::Running;
+use crate::{
+    AttemptId, Bytes, Ended, Grant, Hello, Incarnation, Instant, JobId, Mode, Order, Outcome,
+    Report, Resources, Started, TaskIndex, Usage,
+};
+
+/// What a node wants done to processes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Action<C = ()> {
+    /// `gpus` are places in the worker's list of devices.
+    Start {
+        attempt: AttemptId,
+        request: Resources,
+        gpus: Vec<u16>,
+        command: C,
+    },
+    /// Signal the command itself, but not its children.
+    Warn {
+        attempt: AttemptId,
+        signal: i32,
+    },
+    /// Send SIGTERM to every process. The attempt is not frozen.
+    Terminate(AttemptId),
+    Kill(AttemptId),
+    Freeze(AttemptId),
+    Thaw(AttemptId),
+}
+
+/// The caller's buffer for what a [`Node`] wants.
+#[derive(Debug)]
+pub struct NodeEffects<C = ()> {
+    pub actions: Vec<Action<C>>,
+    pub reports: Vec<Report>,
+}
+
+impl<C> Default for NodeEffects<C> {
+    fn default() -> Self {
+        Self { actions: Vec::new(), reports: Vec::new() }
+    }
+}
+
+/// One incarnation of a worker, and the last judge of its capacity.
+///
+/// After each `handle_*` call, carry out the actions in order, send the reports if there is a
+/// link and drop them if not, and call [`handle_timeout`](Self::handle_timeout) at
+/// [`next_timeout`](Self::next_timeout). Answer every [`Action::Start`] with exactly one
+/// [`handle_exit`](Self::handle_exit). Time must not go back.
+#[derive(Debug)]
+pub struct Node<C = ()> {
+    name: String,
+    incarnation: Incarnation,
+    capacity: Resources,
+    grace: Duration,
+    booked: Resources,
+    free_gpus: BTreeSet<u16>,
+    /// Grants that were fetched ahead, in the order that they will start.
+    queue: VecDeque<Grant<C>>,
+    running: BTreeMap<AttemptId, Running>,
+    timers: BTreeSet<(Instant, AttemptId)>,
+    unacknowledged: VecDeque<Ended>,
+    memory_short: bool,
+    leaving: bool,
+    dismissed: bool,
+}
+
+impl<C: Clone> Node<C> {
+    /// `grace` is the time between SIGTERM and SIGKILL.
+    pub fn new(
+        name: String,
+        incarnation: Incarnation,
+        capacity: Resources,
+        grace: Duration,
+    ) -> Self {
+        Self {
+            name,
+            incarnation,
+            free_gpus: (0..=u16::MAX).take(capacity.gpus as usize).collect(),
+            capacity,
+            grace,
+            booked: Resources::default(),
+            queue: VecDeque::new(),
+            running: BTreeMap::new(),
+            timers: BTreeSet::new(),
+            unacknowledged: VecDeque::new(),
+            memory_short: false,
+            leaving: false,
+            dismissed: false,
+        }
+    }
+
+    /// A new link is open, and nothing more will be read from an old one.
+    pub fn handle_connect(&mut self, out: &mut NodeEffects<C>) {
+        self.handle_disconnect();
+        let running = self.running.iter();
+        out.reports.clear();
+        out.reports.push(Report::Hello(Box::new(Hello {
+            name: self.name.clone(),
+            incarnation: self.incarnation,
+            capacity: self.capacity.clone(),
+            running: running.map(|(&attempt, run)| Started { attempt, at: run.started }).collect(),
+            ended: self.unacknowledged.iter().cloned().collect(),
+        })));
+        out.reports.extend(self.memory_short.then_some(Report::MemoryShort(true)));
+        out.reports.extend(self.leaving.then_some(Report::Leaving));
+    }
+
+    /// Running tasks carry on. Waiting ones are dropped, since a cancel could no longer reach
+    /// them; the next hello returns them by not naming them.
+    pub fn handle_disconnect(&mut self) {
+        self.queue.clear();
+    }
+
+    pub fn handle_order(&mut self, now: Instant, order: Order<C>, out: &mut NodeEffects<C>) {
+        match order {
+            Order::Grant(grant) if grant.ahead && !self.leaving => self.queue.push_back(grant),
+            Order::Grant(mut grant) => {
+                self.start_what_fits(now, &mut grant, out);
+                give_back(&grant, out);
+            }
+            Order::Recall => self.give_back_queue(out),
+            Order::Steer { job, mode, time_limit } => self.steer(now, job, mode, time_limit, out),
+            Order::Acknowledge { results } => {
+                self.unacknowledged.drain(..self.unacknowledged.len().min(results as usize));
+            }
+            Order::Leave => self.leave(now, out),
+            Order::Dismiss => {
+                self.dismissed = true;
+                self.leave(now, out);
+            }
+        }
+        self.start_queued(now, out);
+    }
+
+    /// The attempt's last process is gone.
+    pub fn handle_exit(
+        &mut self,
+        now: Instant,
+        attempt: AttemptId,
+        outcome: Outcome,
+        usage: Option<Usage>,
+        out: &mut NodeEffects<C>,
+    ) {
+        let Some(run) = self.detach(attempt) else { return };
+        let started = Some(run.started);
+        self.free_gpus.extend(&run.gpus);
+        let ended = Ended { attempt, started, at: now, outcome: run.verdict(outcome), usage };
+        self.unacknowledged.push_back(ended.clone());
+        out.reports.push(Report::Ended(ended));
+
+        // Tasks wait here only to take over from one that ends. If they can't, the scheduler must
+        // have them back, or others could fill each gap for ever.
+        if !self.start_queued(now, out) {
+            self.give_back_queue(out);
+        }
+    }
+
+    /// Whether measured use leaves too little memory for a task that books none.
+    pub fn handle_memory(&mut self, short: bool, out: &mut NodeEffects<C>) {
+        if short != self.memory_short {
+            self.memory_short = short;
+            out.reports.push(Report::MemoryShort(short));
+            self.give_back_queue(out);
+        }
+    }
+
+    pub fn handle_timeout(&mut self, now: Instant, out: &mut NodeEffects<C>) {
+        let grace = self.grace;
+        while let Some(&(_, attempt)) = self.timers.first().filter(|(due, _)| *due <= now) {
+            self.change(attempt, |run| run.fire_timer(now, grace, &mut out.actions));
+        }
+    }
+
+    /// An idle node has none.
+    pub fn next_timeout(&self) -> Option<Instant> {
+        self.timers.first().map(|(due, _)| *due)
+    }
+
+    /// How many tasks wait here for their turn.
+    pub fn queued(&self) -> usize {
+        self.queue.iter().map(|grant| grant.tasks.len()).sum()
+    }
+
+    pub fn running(&self) -> usize {
+        self.running.len()
+    }
+
+    /// Whether the worker could stop without losing anything.
+    pub fn holds_nothing(&self) -> bool {
+        self.running.is_empty() && (self.unacknowledged.is_empty() || self.dismissed)
+    }
+
+    pub fn is_leaving(&self) -> bool {
+        self.leaving
+    }
+
+    /// Returns whether any task started.
+    fn start_queued(&mut self, now: Instant, out: &mut NodeEffects<C>) -> bool {
+        let before = self.running.len();
+        while let Some(mut grant) = self.queue.pop_front() {
+            self.start_what_fits(now, &mut grant, out);
+            if !grant.tasks.is_empty() {
+                self.queue.push_front(grant);
+                break;
+            }
+        }
+        self.running.len() > before
+    }
+
+    fn start_what_fits(&mut self, now: Instant, grant: &mut Grant<C>, out: &mut NodeEffects<C>) {
+        while self.admits(&grant.request)
+            && let Some(task) = grant.tasks.next()
+        {
+            let attempt =
+                AttemptId { job: grant.job, task: TaskIndex(task), number: grant.attempt };
+            let gpus: Vec<_> =
+                (0..grant.request.gpus).filter_map(|_| self.free_gpus.pop_first()).collect();
+            self.attach(Running::new(now, attempt, grant, gpus.clone()));
+            let (request, command) = (grant.request.clone(), grant.command.clone());
+            out.actions.push(Action::Start { attempt, request, gpus, command });
+            out.reports.push(Report::Started(Started { attempt, at: now }));
+        }
+    }
+
+    fn admits(&self, request: &Resources) -> bool {
+        let lacks_memory = self.memory_short && request.mem == Bytes(0);
+        !self.leaving && !lacks_memory && request.fits_in(&self.capacity.minus(&self.booked))
+    }
+
+    fn give_back_queue(&mut self, out: &mut NodeEffects<C>) {
+        self.queue.drain(..).for_each(|grant| give_back(&grant, out));
+    }
+
+    fn steer(
+        &mut self,
+        now: Instant,
+        job: JobId,
+        mode: Mode,
+        time_limit: Option<Duration>,
+        out: &mut NodeEffects<C>,
+    ) {
+        if self.queue.iter().any(|grant| grant.job == job) {
+            self.give_back_queue(out);
+        }
+        let from = AttemptId { job, task: TaskIndex(0), number: 0 };
+        let of_job = self.running.range(from..).map(|(id, _)| *id).take_while(|id| id.job == job);
+        let grace = self.grace;
+        for attempt in of_job.collect::<Vec<_>>() {
+            self.change(attempt, |run| {
+                run.set_time_limit(time_limit);
+                run.set_suspended(now, mode == Mode::Suspend, &mut out.actions);
+                if mode == Mode::Cancel {
+                    run.terminate(now, grace, Outcome::Cancelled, &mut out.actions);
+                }
+            });
+        }
+    }
+
+    fn leave(&mut self, now: Instant, out: &mut NodeEffects<C>) {
+        self.leaving = true;
+        out.reports.push(Report::Leaving);
+        self.give_back_queue(out);
+        let grace = self.grace;
+        for attempt in self.running.keys().copied().collect::<Vec<_>>() {
+            self.change(attempt, |run| {
+                run.terminate(now, grace, Outcome::WorkerLost, &mut out.actions);
+            });
+        }
+    }
+
+    /// Changes an attempt, and keeps its booking and timer in step.
+    fn change(&mut self, attempt: AttemptId, change: impl FnOnce(&mut Running)) {
+        if let Some(mut run) = self.detach(attempt) {
+            change(&mut run);
+            self.attach(run);
+        }
+    }
+
+    fn attach(&mut self, run: Running) {
+        self.booked += &run.booking();
+        self.timers.extend(run.timer().map(|due| (due, run.attempt)));
+        self.running.insert(run.attempt, run);
+    }
+
+    fn detach(&mut self, attempt: AttemptId) -> Option<Running> {
+        let run = self.running.remove(&attempt)?;
+        self.booked -= &run.booking();
+        if let Some(due) = run.timer() {
+            self.timers.remove(&(due, attempt));
+        }
+        Some(run)
+    }
+}
+
+fn give_back<C>(grant: &Grant<C>, out: &mut NodeEffects<C>) {
+    if !grant.tasks.is_empty() {
+        out.reports.push(Report::Returned { job: grant.job, tasks: grant.tasks.clone() });
+    }
+}

@@ -1,0 +1,143 @@
+//! One running attempt's clock: the warning, the time limit, and the grace before the kill.
+
+use std::time::Duration;
+
+use super::Action;
+use crate::{AttemptId, Grant, Instant, Outcome, Resources, Warning};
+
+#[derive(Debug)]
+pub(super) struct Running {
+    pub(super) attempt: AttemptId,
+    pub(super) started: Instant,
+    pub(super) gpus: Vec<u16>,
+    request: Resources,
+    time_limit: Option<Duration>,
+    warning: Option<Warning>,
+    warned: bool,
+    /// Whether the job is suspended. An attempt that is already ending is not frozen by that.
+    suspended: bool,
+    phase: Phase,
+}
+
+#[derive(Debug)]
+enum Phase {
+    /// `origin` is the start, moved later by the time spent frozen.
+    Active {
+        origin: Instant,
+    },
+    Frozen {
+        ran: Duration,
+    },
+    Ending {
+        because: Outcome,
+        kill_at: Option<Instant>,
+    },
+}
+
+impl Running {
+    pub(super) fn new<C>(
+        now: Instant,
+        attempt: AttemptId,
+        grant: &Grant<C>,
+        gpus: Vec<u16>,
+    ) -> Self {
+        Self {
+            attempt,
+            started: now,
+            gpus,
+            request: grant.request.clone(),
+            time_limit: grant.time_limit,
+            warning: grant.warning,
+            warned: false,
+            suspended: false,
+            phase: Phase::Active { origin: now },
+        }
+    }
+
+    pub(super) fn booking(&self) -> Resources {
+        if self.suspended { self.request.without_cpus() } else { self.request.clone() }
+    }
+
+    pub(super) fn timer(&self) -> Option<Instant> {
+        match self.phase {
+            Phase::Active { origin } => {
+                let early = self.pending_warning().map_or(Duration::ZERO, |warning| warning.before);
+                self.time_limit.map(|limit| origin + limit.saturating_sub(early))
+            }
+            Phase::Frozen { .. } => None,
+            Phase::Ending { kill_at, .. } => kill_at,
+        }
+    }
+
+    pub(super) fn fire_timer<C>(
+        &mut self,
+        now: Instant,
+        grace: Duration,
+        out: &mut Vec<Action<C>>,
+    ) {
+        if let Phase::Ending { kill_at, .. } = &mut self.phase {
+            *kill_at = None;
+            out.push(Action::Kill(self.attempt));
+        } else if let Some(Warning { signal, .. }) = self.pending_warning() {
+            self.warned = true;
+            out.push(Action::Warn { attempt: self.attempt, signal });
+        } else {
+            self.terminate(now, grace, Outcome::Timeout, out);
+        }
+    }
+
+    /// A new limit earns a new warning.
+    pub(super) fn set_time_limit(&mut self, time_limit: Option<Duration>) {
+        self.warned &= time_limit == self.time_limit;
+        self.time_limit = time_limit;
+    }
+
+    pub(super) fn set_suspended<C>(
+        &mut self,
+        now: Instant,
+        suspended: bool,
+        out: &mut Vec<Action<C>>,
+    ) {
+        self.suspended = suspended;
+        match self.phase {
+            Phase::Active { origin } if suspended => {
+                self.phase = Phase::Frozen { ran: now - origin };
+                out.push(Action::Freeze(self.attempt));
+            }
+            Phase::Frozen { ran } if !suspended => {
+                let origin = Instant(now.0.saturating_sub(ran.as_micros() as u64));
+                self.phase = Phase::Active { origin };
+                out.push(Action::Thaw(self.attempt));
+            }
+            _ => {}
+        }
+    }
+
+    pub(super) fn terminate<C>(
+        &mut self,
+        now: Instant,
+        grace: Duration,
+        because: Outcome,
+        out: &mut Vec<Action<C>>,
+    ) {
+        match self.phase {
+            Phase::Ending { .. } => return,
+            Phase::Frozen { .. } => out.push(Action::Thaw(self.attempt)),
+            Phase::Active { .. } => {}
+        }
+        self.phase = Phase::Ending { because, kill_at: Some(now + grace) };
+        out.push(Action::Terminate(self.attempt));
+    }
+
+    /// An attempt that was told to end is judged by why, even if it then exits cleanly.
+    pub(super) fn verdict(self, observed: Outcome) -> Outcome {
+        match self.phase {
+            Phase::Ending { because, .. } => because,
+            _ => observed,
+        }
+    }
+
+    fn pending_warning(&self) -> Option<Warning> {
+        self.warning.filter(|_| !self.warned)
+    }
+}

@@ -1,0 +1,81 @@
+//! What the scheduler asks to have stored, and what it needs back after a restart.
+//!
+//! Records are rows of state, not a log of events: a store keeps the latest for each key, so
+//! nothing is replayed through a policy that may since have changed.
+
+use crate::{
+    Ended, Incarnation, Instant, JobId, JobSpec, Placement, Progress, Resources, TaskIndex,
+    WorkerId,
+};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Record {
+    Worker(StoredWorker),
+    Job {
+        job: JobId,
+        progress: Progress,
+    },
+    /// `None` deletes the row, since a task that succeeded needs none.
+    Task {
+        job: JobId,
+        task: TaskIndex,
+        state: Option<TaskState>,
+    },
+    /// History, which the scheduler never reads back.
+    Attempt {
+        ended: Ended,
+        worker: WorkerId,
+        placement: Placement,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TaskState {
+    /// It was granted before, and its next attempt has this number.
+    Waiting(Tries),
+    Granted(Tries, Holder),
+    Failed(Tries),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Tries {
+    pub attempt: u32,
+    /// Earlier attempts that count against the job's `retries`.
+    pub failures: u32,
+}
+
+impl Tries {
+    pub(crate) const FIRST: Self = Self { attempt: 1, failures: 0 };
+}
+
+/// Where a granted task is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Holder {
+    pub worker: WorkerId,
+    pub placement: Placement,
+    pub started: Option<Instant>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct StoredWorker {
+    pub id: WorkerId,
+    pub name: String,
+    pub incarnation: Incarnation,
+    pub capacity: Resources,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct StoredJob {
+    pub id: JobId,
+    /// As submitted. `progress` has the current time limit.
+    pub spec: JobSpec,
+    pub progress: Progress,
+    pub tasks: Vec<(TaskIndex, TaskState)>,
+}
+
+impl StoredJob {
+    pub fn new(id: JobId, spec: JobSpec) -> Self {
+        let progress = Progress { time_limit: spec.time_limit, ..Progress::default() };
+        Self { id, spec, progress, tasks: Vec::new() }
+    }
+}

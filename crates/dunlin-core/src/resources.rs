@@ -1,0 +1,167 @@
+//! What a task asks for and a worker offers. Amounts are integers, so bookings add up exactly.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::ops::{AddAssign, SubAssign};
+
+use serde::{Deserialize, Serialize};
+
+/// Thousandths of a CPU.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+pub struct MilliCpus(pub u64);
+
+impl MilliCpus {
+    pub const ONE: Self = Self(1000);
+
+    /// `None` unless the number is between a thousandth and a billion.
+    pub fn from_cpus(cpus: f64) -> Option<Self> {
+        (0.001..=1e9).contains(&cpus).then(|| Self((cpus * 1000.0).round() as u64))
+    }
+
+    pub fn as_cpus(self) -> f64 {
+        self.0 as f64 / 1000.0
+    }
+}
+
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+pub struct Bytes(pub u64);
+
+impl Bytes {
+    /// Small enough that sums of sizes can't overflow.
+    pub const MAX: Self = Self(1 << 60);
+}
+
+/// A request, a capacity or a booking.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Resources {
+    pub cpus: MilliCpus,
+    pub mem: Bytes,
+    pub gpus: u64,
+    /// Counts that an operator names, such as licences. A missing name is zero.
+    pub named: BTreeMap<String, u64>,
+}
+
+/// The first resource of which a request wants more than there is.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Shortfall {
+    Cpus { wanted: MilliCpus, available: MilliCpus },
+    Mem { wanted: Bytes, available: Bytes },
+    Gpus { wanted: u64, available: u64 },
+    Named { name: String, wanted: u64, available: u64 },
+}
+
+impl Resources {
+    pub fn cpus(cpus: u64) -> Self {
+        Self { cpus: MilliCpus(cpus * 1000), ..Self::default() }
+    }
+
+    pub fn fits_in(&self, room: &Self) -> bool {
+        self.cpus <= room.cpus
+            && self.mem <= room.mem
+            && self.gpus <= room.gpus
+            && self.named.iter().all(|(name, wanted)| *wanted <= room.count(name))
+    }
+
+    /// Why this doesn't fit. The scarcer kinds come first, since they are the more telling.
+    pub fn shortfall(&self, room: &Self) -> Option<Shortfall> {
+        if let Some((name, &wanted)) = self.named.iter().find(|(name, n)| **n > room.count(name)) {
+            Some(Shortfall::Named { name: name.clone(), wanted, available: room.count(name) })
+        } else if self.gpus > room.gpus {
+            Some(Shortfall::Gpus { wanted: self.gpus, available: room.gpus })
+        } else if self.mem > room.mem {
+            Some(Shortfall::Mem { wanted: self.mem, available: room.mem })
+        } else if self.cpus > room.cpus {
+            Some(Shortfall::Cpus { wanted: self.cpus, available: room.cpus })
+        } else {
+            None
+        }
+    }
+
+    /// What is left when `taken` is gone, and zero where it is overdrawn.
+    pub fn minus(&self, taken: &Self) -> Self {
+        let mut rest = self.clone();
+        rest -= taken;
+        rest
+    }
+
+    /// What a suspended task still holds.
+    pub fn without_cpus(&self) -> Self {
+        Self { cpus: MilliCpus(0), ..self.clone() }
+    }
+
+    fn count(&self, name: &str) -> u64 {
+        self.named.get(name).copied().unwrap_or(0)
+    }
+}
+
+impl AddAssign<&Self> for Resources {
+    fn add_assign(&mut self, other: &Self) {
+        self.cpus.0 += other.cpus.0;
+        self.mem.0 += other.mem.0;
+        self.gpus += other.gpus;
+        for (name, count) in &other.named {
+            *self.named.entry(name.clone()).or_default() += count;
+        }
+    }
+}
+
+/// Stops at zero.
+impl SubAssign<&Self> for Resources {
+    fn sub_assign(&mut self, other: &Self) {
+        self.cpus.0 = self.cpus.0.saturating_sub(other.cpus.0);
+        self.mem.0 = self.mem.0.saturating_sub(other.mem.0);
+        self.gpus = self.gpus.saturating_sub(other.gpus);
+        for (name, count) in &mut self.named {
+            *count = count.saturating_sub(other.count(name));
+        }
+    }
+}
+
+impl Shortfall {
+    /// How much of the resource in question `resources` holds.
+    pub(crate) fn amount_in(&self, resources: &Resources) -> u64 {
+        match self {
+            Self::Cpus { .. } => resources.cpus.0,
+            Self::Mem { .. } => resources.mem.0,
+            Self::Gpus { .. } => resources.gpus,
+            Self::Named { name, .. } => resources.count(name),
+        }
+    }
+
+    /// What there is, without the resource's name: `2`, `4G`.
+    pub fn available(&self) -> String {
+        match self {
+            Self::Cpus { available, .. } => available.to_string(),
+            Self::Mem { available, .. } => available.to_string(),
+            Self::Gpus { available, .. } | Self::Named { available, .. } => available.to_string(),
+        }
+    }
+
+    /// The job option that asks for this resource, and the setting that provides it.
+    pub fn option_and_setting(&self) -> (&'static str, String) {
+        match self {
+            Self::Cpus { .. } => ("--cpus", "worker.cpus".into()),
+            Self::Mem { .. } => ("--mem", "worker.mem".into()),
+            Self::Gpus { .. } => ("--gpus", "worker.gpus".into()),
+            Self::Named { name, .. } => ("--resource", format!("worker.resources.{name}")),
+        }
+    }
+}
+
+/// What is wanted: `4 CPUs`, `2P of memory`.
+impl fmt::Display for Shortfall {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Cpus { wanted: MilliCpus::ONE, .. } => write!(f, "1 CPU"),
+            Self::Cpus { wanted, .. } => write!(f, "{wanted} CPUs"),
+            Self::Mem { wanted, .. } => write!(f, "{wanted} of memory"),
+            Self::Gpus { wanted: 1, .. } => write!(f, "1 GPU"),
+            Self::Gpus { wanted, .. } => write!(f, "{wanted} GPUs"),
+            Self::Named { name, wanted, .. } => write!(f, "{wanted} of {name:?}"),
+        }
+    }
+}

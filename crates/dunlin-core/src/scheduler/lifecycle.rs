@@ -1,0 +1,206 @@
+//! The steps of a job's life, which requests and reports both lead to.
+
+use std::collections::BTreeSet;
+use std::mem;
+
+use super::Scheduler;
+use super::live_job::{Booking, Granted, LiveJob};
+use crate::{
+    Closure, Ended, JobId, JobState, Outcome, Record, StoredJob, TaskIndex, TaskState, Tries,
+};
+
+/// Stops a task that takes its worker down each time from being requeued for ever.
+const MAX_ATTEMPTS: u32 = 1000;
+
+impl Scheduler {
+    /// Takes in a job as it is stored. Dependencies that have ended are the caller's business.
+    pub(super) fn adopt(&mut self, stored: StoredJob) {
+        let StoredJob { id, spec, progress, tasks } = stored;
+        let mut job = LiveJob::new(id, spec, progress);
+        for dependency in &job.spec.dependencies {
+            if let Some(parent) = self.jobs.get_mut(&dependency.on) {
+                parent.dependents.push(id);
+                job.waits_for.push(parent.id);
+            }
+        }
+        job.again.extend(tasks.iter().filter_map(|(task, state)| match state {
+            TaskState::Waiting(tries) => Some((*task, *tries)),
+            _ => None,
+        }));
+        let booking = job.running_booking();
+        self.jobs.insert(id, job);
+        for (task, state) in tasks {
+            if let TaskState::Granted(tries, holder) = state {
+                let since = holder.started.unwrap_or(self.now);
+                self.hold(id, task, Granted { tries, holder, booking, since });
+            }
+        }
+    }
+
+    /// Enters a granted task in its job's and its worker's books.
+    pub(super) fn hold(&mut self, id: JobId, task: TaskIndex, granted: Granted) {
+        let Some(job) = self.jobs.get_mut(&id) else { return };
+        job.granted.insert(task, granted);
+        self.workers.change(granted.holder.worker, |worker| {
+            worker.tasks.insert((id, task));
+            worker.booked += &granted.booking.of(&job.spec.request);
+        });
+        if granted.booking == Booking::Nothing {
+            let rank = job.rank();
+            self.enter_pipeline(granted.holder.worker, rank, task);
+        }
+    }
+
+    /// Undoes [`hold`](Self::hold).
+    fn release(&mut self, id: JobId, task: TaskIndex) -> Option<Granted> {
+        let job = self.jobs.get_mut(&id)?;
+        let granted = job.granted.remove(&task)?;
+        self.workers.change(granted.holder.worker, |worker| {
+            worker.tasks.remove(&(id, task));
+            worker.booked -= &granted.booking.of(&job.spec.request);
+        });
+        if granted.booking == Booking::Nothing {
+            let rank = job.rank();
+            self.leave_pipeline(granted.holder.worker, rank, task);
+        }
+        Some(granted)
+    }
+
+    pub(super) fn change_grant(
+        &mut self,
+        id: JobId,
+        task: TaskIndex,
+        change: impl FnOnce(&mut Granted),
+    ) {
+        if let Some(mut granted) = self.release(id, task) {
+            change(&mut granted);
+            self.hold(id, task, granted);
+        }
+    }
+
+    /// Requeues a task that is known never to have started.
+    pub(super) fn take_back(&mut self, id: JobId, task: TaskIndex) {
+        if let Some(granted) = self.release(id, task) {
+            self.set_task(id, task, Some(TaskState::Waiting(granted.tries)));
+            self.settle(id);
+        }
+    }
+
+    /// Records a result, and decides whether the task runs again.
+    pub(super) fn conclude(&mut self, ended: Ended) {
+        let (id, task) = (ended.attempt.job, ended.attempt.task);
+        let Some(Granted { tries, holder, .. }) = self.release(id, task) else { return };
+        let Some(job) = self.jobs.get_mut(&id) else { return };
+        job.progress.running -= u32::from(holder.started.is_some());
+        job.progress.started = job.progress.started.or(ended.started);
+
+        let blameless = Tries { attempt: tries.attempt + 1, ..tries };
+        let state = match ended.outcome {
+            Outcome::Exit(0) => None,
+            Outcome::Cancelled => Some(TaskState::Waiting(blameless)),
+            Outcome::WorkerLost if job.spec.requeue && tries.attempt < MAX_ATTEMPTS => {
+                Some(TaskState::Waiting(blameless))
+            }
+            Outcome::WorkerLost => Some(TaskState::Failed(tries)),
+            _ if tries.failures < job.spec.retries => {
+                Some(TaskState::Waiting(Tries { failures: tries.failures + 1, ..blameless }))
+            }
+            _ => Some(TaskState::Failed(tries)),
+        };
+        let failed = matches!(state, Some(TaskState::Failed(_)));
+        job.progress.succeeded += u32::from(state.is_none());
+        job.progress.failed += u32::from(failed);
+        let gives_up = failed && job.spec.max_fails.is_some_and(|most| job.progress.failed >= most);
+
+        let (worker, placement) = (holder.worker, holder.placement);
+        self.out.records.push(Record::Attempt { ended, worker, placement });
+        self.set_task(id, task, state);
+        if gives_up {
+            self.close(id, Closure::TooManyFailures);
+        }
+        self.settle(id);
+    }
+
+    pub(super) fn set_task(&mut self, id: JobId, task: TaskIndex, state: Option<TaskState>) {
+        if let (Some(TaskState::Waiting(tries)), Some(job)) = (state, self.jobs.get_mut(&id)) {
+            job.again.insert(task, tries);
+        }
+        self.out.records.push(Record::Task { job: id, task, state });
+    }
+
+    /// Starts no more of the job's tasks, and ends those that run. [`settle`](Self::settle) next.
+    pub(super) fn close(&mut self, id: JobId, closure: Closure) {
+        if let Some(job) = self.jobs.get_mut(&id).filter(|job| job.progress.closed.is_none()) {
+            job.progress.closed = Some(closure);
+            job.progress.suspended = false;
+            self.steer(id);
+        }
+    }
+
+    /// Brings the bookings and nodes of a job's tasks up to date with the job.
+    pub(super) fn steer(&mut self, id: JobId) {
+        let Some(job) = self.jobs.get(&id) else { return };
+        let (order, booking, now) = (job.steering(), job.running_booking(), self.now);
+        let workers: BTreeSet<_> = job.granted.values().map(|held| held.holder.worker).collect();
+        let outdated = |held: &Granted| held.holder.started.is_some() && held.booking != booking;
+        let tasks = job.granted.iter().filter(|(_, held)| outdated(held)).map(|(task, _)| *task);
+        for task in tasks.collect::<Vec<_>>() {
+            self.change_grant(id, task, |held| (held.booking, held.since) = (booking, now));
+        }
+        for worker in workers {
+            self.send(worker, order.clone());
+            self.advance_pipeline(worker);
+        }
+    }
+
+    /// Call after any change to a job. Ends it if nothing is left, and in turn its dependents.
+    pub(super) fn settle(&mut self, id: JobId) {
+        // Not recursive, since a chain of dependencies can be as long as the queue.
+        let (mut next, mut affected) = (Some(id), Vec::new());
+        while let Some(id) = next {
+            self.note_change(id);
+            let is_over = |job: &LiveJob| job.granted.is_empty() && !job.has_waiting_tasks();
+            if self.jobs.get(&id).is_some_and(is_over) {
+                affected.append(&mut self.end(id));
+            }
+            next = affected.pop();
+        }
+    }
+
+    /// Forgets the job, and returns those that waited for it.
+    fn end(&mut self, id: JobId) -> Vec<JobId> {
+        let Some(mut job) = self.jobs.remove(&id) else { return Vec::new() };
+        job.progress.ended = Some(self.now);
+        job.progress.suspended = false;
+        self.out.records.push(Record::Job { job: id, progress: job.progress });
+        self.reservation.take_if(|reservation| reservation.job == id);
+
+        let failed = job.progress.state(job.spec.tasks) != JobState::Succeeded;
+        for &waiter in &job.dependents {
+            let Some(dependent) = self.jobs.get_mut(&waiter) else { continue };
+            dependent.waits_for.retain(|parent| *parent != id);
+            if failed && dependent.spec.dependencies.iter().any(|d| d.on == id && d.needs_success) {
+                self.close(waiter, Closure::Dependency(id));
+            }
+        }
+        job.dependents
+    }
+
+    pub(super) fn note_change(&mut self, id: JobId) {
+        if self.jobs.get_mut(&id).is_some_and(|job| !mem::replace(&mut job.changed, true)) {
+            self.changed.push(id);
+        }
+        self.update_queue(id);
+    }
+
+    pub(super) fn update_queue(&mut self, id: JobId) {
+        let Some(job) = self.jobs.get_mut(&id) else { return };
+        if job.wants_a_grant() {
+            if job.queued_as.is_none() {
+                job.queued_as = Some(self.queue.insert(job.rank(), &job.spec));
+            }
+        } else if let Some(shape) = job.queued_as.take() {
+            self.queue.remove(job.rank(), shape);
+        }
+    }
+}

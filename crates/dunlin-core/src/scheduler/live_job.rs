@@ -1,0 +1,108 @@
+//! An unfinished job. Its size follows the tasks in flight, not the length of its array.
+
+use std::collections::BTreeMap;
+
+use super::queue::{Rank, ShapeId};
+use crate::{Holder, Instant, JobId, JobSpec, Mode, Order, Progress, Resources, TaskIndex, Tries};
+
+#[derive(Debug)]
+pub(super) struct LiveJob {
+    pub(super) id: JobId,
+    pub(super) spec: JobSpec,
+    pub(super) progress: Progress,
+    /// Tasks that were granted before and wait again. They go before the fresh ones.
+    pub(super) again: BTreeMap<TaskIndex, Tries>,
+    pub(super) granted: BTreeMap<TaskIndex, Granted>,
+    pub(super) waits_for: Vec<JobId>,
+    pub(super) dependents: Vec<JobId>,
+    /// Where the queue has it, while it has a task to grant.
+    pub(super) queued_as: Option<ShapeId>,
+    pub(super) changed: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Granted {
+    pub(super) tries: Tries,
+    pub(super) holder: Holder,
+    pub(super) booking: Booking,
+    /// When it started or last resumed, as near as is known.
+    pub(super) since: Instant,
+}
+
+/// What a granted task takes from its worker's capacity.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Booking {
+    /// It waits in the worker's queue.
+    Nothing,
+    Whole,
+    /// It is suspended.
+    AllButCpus,
+}
+
+impl Booking {
+    pub(super) fn of(self, request: &Resources) -> Resources {
+        match self {
+            Self::Nothing => Resources::default(),
+            Self::Whole => request.clone(),
+            Self::AllButCpus => request.without_cpus(),
+        }
+    }
+}
+
+impl LiveJob {
+    pub(super) fn new(id: JobId, spec: JobSpec, progress: Progress) -> Self {
+        Self {
+            id,
+            spec: JobSpec { time_limit: progress.time_limit, ..spec },
+            progress,
+            again: BTreeMap::new(),
+            granted: BTreeMap::new(),
+            waits_for: Vec::new(),
+            dependents: Vec::new(),
+            queued_as: None,
+            changed: false,
+        }
+    }
+
+    pub(super) fn rank(&self) -> Rank {
+        Rank::new(self.spec.priority, self.id)
+    }
+
+    pub(super) fn has_waiting_tasks(&self) -> bool {
+        self.progress.closed.is_none()
+            && (self.progress.fresh < self.spec.tasks || !self.again.is_empty())
+    }
+
+    pub(super) fn is_at_its_limit(&self) -> bool {
+        self.spec.max_running.is_some_and(|limit| self.granted.len() >= limit as usize)
+    }
+
+    pub(super) fn wants_a_grant(&self) -> bool {
+        self.has_waiting_tasks()
+            && !self.progress.suspended
+            && self.waits_for.is_empty()
+            && !self.is_at_its_limit()
+    }
+
+    pub(super) fn take_next_task(&mut self) -> (TaskIndex, Tries) {
+        self.again.pop_first().unwrap_or_else(|| {
+            self.progress.fresh += 1;
+            (TaskIndex(self.progress.fresh - 1), Tries::FIRST)
+        })
+    }
+
+    /// What a task of this job takes once it has started.
+    pub(super) fn running_booking(&self) -> Booking {
+        if self.progress.suspended { Booking::AllButCpus } else { Booking::Whole }
+    }
+
+    /// The order that brings a node's tasks of this job up to date.
+    pub(super) fn steering(&self) -> Order {
+        let mode = match self.progress {
+            Progress { closed: Some(_), .. } => Mode::Cancel,
+            Progress { suspended: true, .. } => Mode::Suspend,
+            _ => Mode::Run,
+        };
+        Order::Steer { job: self.id, mode, time_limit: self.spec.time_limit }
+    }
+}

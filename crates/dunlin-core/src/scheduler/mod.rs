@@ -1,0 +1,109 @@
+//! The server's decisions: which task goes to which worker, and what becomes of its result.
+//!
+//! The policy is in `queue` (the order), `dispatch` (the pass), `backfill` and `prefetch`.
+//! The life of a job is in `requests` (what its owner asks), `reports` (what workers say) and
+//! `lifecycle` (what follows from either).
+
+mod backfill;
+mod dispatch;
+mod lifecycle;
+mod live_job;
+mod prefetch;
+mod queue;
+mod reports;
+mod requests;
+mod why;
+mod workers;
+
+use std::mem;
+
+use rustc_hash::FxHashMap;
+
+use self::backfill::Reservation;
+use self::live_job::LiveJob;
+use self::prefetch::Prefetch;
+use self::queue::Queue;
+pub use self::requests::Refusal;
+pub use self::why::Wait;
+pub use self::workers::WorkerLoad;
+use self::workers::Workers;
+use crate::{Instant, JobId, LinkId, Order, Record, StoredJob, StoredWorker, WorkerId};
+
+/// The caller's buffer for what a [`Scheduler`] wants.
+#[derive(Debug, Default)]
+pub struct Effects {
+    pub records: Vec<Record>,
+    pub orders: Vec<(LinkId, Order)>,
+}
+
+/// Holds the jobs that have not ended. Those that have are the store's alone.
+///
+/// Feed it requests and reports, then [`poll`](Self::poll). Commit the records in one
+/// transaction, and only then send the orders or answer anyone. If a commit fails, the scheduler
+/// is ahead of the disk: drop it and its links, and [`restore`](Self::restore) another.
+#[derive(Debug, Default)]
+pub struct Scheduler {
+    now: Instant,
+    jobs: FxHashMap<JobId, LiveJob>,
+    queue: Queue,
+    workers: Workers,
+    reservation: Option<Reservation>,
+    prefetch: Prefetch,
+    /// Jobs whose progress is to be recorded, and workers whose results are to be acknowledged,
+    /// so that a batch of events costs one record or message each.
+    changed: Vec<JobId>,
+    owed_acknowledgement: Vec<WorkerId>,
+    out: Effects,
+}
+
+impl Scheduler {
+    /// Takes all the stored workers, and the unfinished jobs. Both come in order of id.
+    pub fn restore(
+        now: Instant,
+        workers: impl IntoIterator<Item = StoredWorker>,
+        jobs: impl IntoIterator<Item = StoredJob>,
+    ) -> Self {
+        let mut scheduler = Self { now, ..Self::default() };
+        workers.into_iter().for_each(|worker| scheduler.workers.register(worker));
+        for job in jobs {
+            let id = job.id;
+            scheduler.adopt(job);
+            scheduler.update_queue(id);
+        }
+        scheduler
+    }
+
+    /// Grants what can be granted, and appends everything that is wanted since the last call.
+    pub fn poll(&mut self, now: Instant, out: &mut Effects) {
+        self.now = now;
+        for id in mem::take(&mut self.owed_acknowledgement) {
+            let results = mem::take(&mut self.workers[id].unacknowledged);
+            self.send(id, Order::Acknowledge { results });
+        }
+        self.dispatch();
+        for id in self.changed.drain(..) {
+            if let Some(job) = self.jobs.get_mut(&id)
+                && mem::take(&mut job.changed)
+            {
+                self.out.records.push(Record::Job { job: id, progress: job.progress });
+            }
+        }
+        out.records.append(&mut self.out.records);
+        out.orders.append(&mut self.out.orders);
+    }
+
+    pub fn unfinished_jobs(&self) -> usize {
+        self.jobs.len()
+    }
+
+    pub fn workers(&self) -> impl Iterator<Item = WorkerLoad<'_>> {
+        self.workers.iter().map(|worker| worker.load())
+    }
+
+    /// An order for a worker with no link is dropped. Its next hello shows what it missed.
+    fn send(&mut self, worker: WorkerId, order: Order) {
+        if let Some(link) = self.workers[worker].link {
+            self.out.orders.push((link, order));
+        }
+    }
+}

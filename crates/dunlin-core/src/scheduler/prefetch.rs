@@ -1,0 +1,145 @@
+//! Grants fetched ahead, so that a worker of short tasks never waits for the disk.
+//!
+//! A grant is synced before it is sent, which takes as long as a short task runs. So a worker
+//! whose tasks keep ending quickly is given the next ones in advance. They are always the very
+//! next in order, with the request of those that they take over from, and they are recalled when
+//! something else should go first. The schedule is thus the one that it would have been anyway.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::time::Duration;
+
+use super::Scheduler;
+use super::live_job::Booking;
+use super::queue::Rank;
+use crate::{JobId, Order, Placement, Resources, TaskIndex, WorkerId};
+
+/// About how much work a worker holds in advance.
+const HORIZON: Duration = Duration::from_millis(100);
+const MAX_DEPTH: usize = 256;
+
+/// The tasks that wait on one worker.
+#[derive(Debug, Default)]
+pub(super) struct Pipeline {
+    waiting: VecDeque<(Rank, TaskIndex)>,
+    /// What each of them asks for.
+    request: Resources,
+    /// How many may wait. It grows by one with each quick result, like TCP's slow start.
+    depth: usize,
+    /// The latest rank that was sent, until it is recalled or nothing waits.
+    furthest: Option<Rank>,
+}
+
+impl Pipeline {
+    pub(super) fn len(&self) -> usize {
+        self.waiting.len()
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Prefetch {
+    /// Workers that had a quick result since the last pass.
+    hungry: BTreeSet<WorkerId>,
+    /// Each pipeline's `furthest`.
+    furthest: BTreeSet<(Rank, WorkerId)>,
+}
+
+impl Scheduler {
+    pub(super) fn fetch_ahead(&mut self) {
+        while let Some(id) = self.prefetch.hungry.pop_first() {
+            while let Some(rank) = self.queue.first().filter(|rank| self.may_wait_on(rank.job, id))
+            {
+                self.grant(rank.job, id, Placement::Ahead);
+                self.set_furthest(id, Some(rank));
+            }
+        }
+    }
+
+    fn may_wait_on(&self, job: JobId, worker: WorkerId) -> bool {
+        let (spec, worker) = (&self.jobs[&job].spec, &self.workers[worker]);
+        // A lost worker may have started a task unseen, which would fail one that can't be
+        // requeued. And tasks that are already on their way would overshoot `max_fails`.
+        let may_go_early = spec.requeue && spec.max_fails.is_none();
+        may_go_early
+            && worker.is_open()
+            && !worker.lacks_memory_for(&spec.request)
+            && worker.pipeline.len() < worker.pipeline.depth
+            && worker.pipeline.request == spec.request
+    }
+
+    pub(super) fn recall_what_is_overtaken(&mut self) {
+        while let Some(&(furthest, worker)) = self.prefetch.furthest.last()
+            && self.queue.first().is_some_and(|first| first < furthest)
+        {
+            self.recall(worker);
+        }
+    }
+
+    pub(super) fn recall_for_idle_workers(&mut self) {
+        if let Some(&(_, id)) = self.prefetch.furthest.last() {
+            let request = &self.workers[id].pipeline.request;
+            if self.workers.with_room_for(request).any(|other| other != id) {
+                self.recall(id);
+            }
+        }
+    }
+
+    fn recall(&mut self, worker: WorkerId) {
+        self.send(worker, Order::Recall);
+        self.stop_fetching(worker);
+        self.set_furthest(worker, None);
+    }
+
+    pub(super) fn stop_fetching(&mut self, worker: WorkerId) {
+        self.workers[worker].pipeline.depth = 0;
+    }
+
+    /// Learns from a result how far ahead to fetch.
+    pub(super) fn pace(&mut self, id: WorkerId, job: JobId, runtime: Duration) {
+        let (worker, request) = (&mut self.workers[id], &self.jobs[&job].spec.request);
+        let at_once = worker.load().tasks.max(1);
+        let pipeline = &mut worker.pipeline;
+        if pipeline.request != *request {
+            if !pipeline.waiting.is_empty() {
+                return;
+            }
+            (pipeline.request, pipeline.depth) = (request.clone(), 0);
+        }
+        let per_horizon = (HORIZON.as_micros() / runtime.as_micros().max(1)) as usize;
+        pipeline.depth = (pipeline.depth + 1).min(per_horizon * at_once).min(MAX_DEPTH);
+        if pipeline.depth > 0 {
+            self.prefetch.hungry.insert(id);
+        }
+    }
+
+    /// Books the waiting tasks that the node is about to start, so that their room isn't given
+    /// to later ones before it says so.
+    pub(super) fn advance_pipeline(&mut self, id: WorkerId) {
+        while let worker = &self.workers[id]
+            && let Some(&(rank, task)) = worker.pipeline.waiting.front()
+            && worker.has_room_for(&worker.pipeline.request)
+        {
+            let now = self.now;
+            self.change_grant(rank.job, task, |granted| {
+                (granted.booking, granted.since) = (Booking::Whole, now);
+            });
+        }
+    }
+
+    pub(super) fn enter_pipeline(&mut self, worker: WorkerId, rank: Rank, task: TaskIndex) {
+        self.workers[worker].pipeline.waiting.push_back((rank, task));
+    }
+
+    pub(super) fn leave_pipeline(&mut self, worker: WorkerId, rank: Rank, task: TaskIndex) {
+        let waiting = &mut self.workers[worker].pipeline.waiting;
+        waiting.iter().position(|entry| *entry == (rank, task)).map(|at| waiting.remove(at));
+        if waiting.is_empty() {
+            self.set_furthest(worker, None);
+        }
+    }
+
+    fn set_furthest(&mut self, worker: WorkerId, rank: Option<Rank>) {
+        let old = std::mem::replace(&mut self.workers[worker].pipeline.furthest, rank);
+        old.map(|old| self.prefetch.furthest.remove(&(old, worker)));
+        self.prefetch.furthest.extend(rank.map(|rank| (rank, worker)));
+    }
+}

@@ -1,0 +1,85 @@
+//! The order in which jobs are served: by priority, then first come.
+//!
+//! Jobs of one *shape* (request and expected runtime) fit or fail to fit alike, so a pass over
+//! the queue needs only the first job of each shape, however many wait behind it.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+use std::ops::Bound;
+use std::time::Duration;
+
+use rustc_hash::FxHashMap;
+
+use crate::{JobId, JobSpec, Resources};
+
+/// Lower goes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Rank {
+    priority: Reverse<i32>,
+    pub(super) job: JobId,
+}
+
+impl Rank {
+    pub(super) fn new(priority: i32, job: JobId) -> Self {
+        Self { priority: Reverse(priority), job }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct ShapeId(u64);
+
+type Shape = (Resources, Option<Duration>);
+
+/// The jobs that have a task to grant.
+#[derive(Debug, Default)]
+pub(super) struct Queue {
+    ids: FxHashMap<Shape, ShapeId>,
+    lines: FxHashMap<ShapeId, (Shape, BTreeSet<Rank>)>,
+    /// The first of each line.
+    heads: BTreeSet<Rank>,
+    shapes_seen: u64,
+}
+
+impl Queue {
+    pub(super) fn insert(&mut self, rank: Rank, spec: &JobSpec) -> ShapeId {
+        let shape = (spec.request.clone(), spec.expected_runtime());
+        let id = *self.ids.entry(shape.clone()).or_insert_with(|| {
+            self.shapes_seen += 1;
+            ShapeId(self.shapes_seen)
+        });
+        let (_, line) = self.lines.entry(id).or_insert((shape, BTreeSet::new()));
+        if line.first().is_none_or(|head| rank < *head) {
+            line.first().map(|head| self.heads.remove(head));
+            self.heads.insert(rank);
+        }
+        line.insert(rank);
+        id
+    }
+
+    pub(super) fn remove(&mut self, rank: Rank, id: ShapeId) {
+        let Some((shape, line)) = self.lines.get_mut(&id) else { return };
+        line.remove(&rank);
+        if self.heads.remove(&rank) {
+            self.heads.extend(line.first());
+        }
+        if line.is_empty() {
+            self.ids.remove(shape);
+            self.lines.remove(&id);
+        }
+    }
+
+    pub(super) fn first(&self) -> Option<Rank> {
+        self.heads.first().copied()
+    }
+
+    /// The next job after `passed` that is the first of its shape.
+    pub(super) fn next_head(&self, passed: Option<Rank>) -> Option<Rank> {
+        let from = passed.map_or(Bound::Unbounded, Bound::Excluded);
+        self.heads.range((from, Bound::Unbounded)).next().copied()
+    }
+
+    /// How many jobs go before this one. It counts them one by one, so it is not for dispatch.
+    pub(super) fn count_before(&self, rank: Rank) -> usize {
+        self.lines.values().map(|(_, line)| line.range(..rank).count()).sum()
+    }
+}

@@ -1,0 +1,166 @@
+//! The scheduler's picture of the workers, and the search for one with room.
+
+use std::collections::BTreeSet;
+use std::ops::{Index, IndexMut};
+
+use rustc_hash::FxHashMap;
+
+use super::prefetch::Pipeline;
+use crate::{Bytes, JobId, LinkId, MilliCpus, Resources, StoredWorker, TaskIndex, WorkerId};
+
+#[derive(Debug)]
+pub(super) struct Worker {
+    pub(super) stored: StoredWorker,
+    pub(super) link: Option<LinkId>,
+    /// Stays when the link breaks, to tell a late hello from a new one.
+    pub(super) newest_link: Option<LinkId>,
+    pub(super) leaving: bool,
+    pub(super) memory_short: bool,
+    /// Its CPUs can pass the capacity, when a suspended job resumes.
+    pub(super) booked: Resources,
+    pub(super) tasks: BTreeSet<(JobId, TaskIndex)>,
+    pub(super) pipeline: Pipeline,
+    pub(super) unacknowledged: u32,
+}
+
+/// A worker as `status` shows it.
+#[derive(Clone, Copy, Debug)]
+pub struct WorkerLoad<'a> {
+    pub name: &'a str,
+    pub link: Option<LinkId>,
+    pub capacity: &'a Resources,
+    pub booked: &'a Resources,
+    /// Those that run or are about to.
+    pub tasks: usize,
+}
+
+impl Worker {
+    pub(super) fn id(&self) -> WorkerId {
+        self.stored.id
+    }
+
+    pub(super) fn is_open(&self) -> bool {
+        self.link.is_some() && !self.leaving
+    }
+
+    pub(super) fn free(&self) -> Resources {
+        self.stored.capacity.minus(&self.booked)
+    }
+
+    pub(super) fn lacks_memory_for(&self, request: &Resources) -> bool {
+        self.memory_short && request.mem == Bytes(0)
+    }
+
+    pub(super) fn has_room_for(&self, request: &Resources) -> bool {
+        !self.lacks_memory_for(request) && request.fits_in(&self.free())
+    }
+
+    pub(super) fn load(&self) -> WorkerLoad<'_> {
+        WorkerLoad {
+            name: &self.stored.name,
+            link: self.link,
+            capacity: &self.stored.capacity,
+            booked: &self.booked,
+            tasks: self.tasks.len() - self.pipeline.len(),
+        }
+    }
+
+    fn vacancy(&self) -> Option<(MilliCpus, WorkerId)> {
+        let free = self.stored.capacity.cpus.0.saturating_sub(self.booked.cpus.0);
+        (self.is_open() && free > 0).then_some((MilliCpus(free), self.id()))
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Workers {
+    all: Vec<Worker>,
+    by_name: FxHashMap<String, WorkerId>,
+    by_link: FxHashMap<LinkId, WorkerId>,
+    /// Open workers by their free CPUs, if they have any.
+    vacancies: BTreeSet<(MilliCpus, WorkerId)>,
+}
+
+impl Workers {
+    /// Ids are dense, so `stored.id` must be [`next_id`](Self::next_id).
+    pub(super) fn register(&mut self, stored: StoredWorker) {
+        debug_assert_eq!(stored.id, self.next_id());
+        self.by_name.insert(stored.name.clone(), stored.id);
+        self.all.push(Worker {
+            stored,
+            link: None,
+            newest_link: None,
+            leaving: false,
+            memory_short: false,
+            booked: Resources::default(),
+            tasks: BTreeSet::new(),
+            pipeline: Pipeline::default(),
+            unacknowledged: 0,
+        });
+    }
+
+    pub(super) fn next_id(&self) -> WorkerId {
+        WorkerId(self.all.len() as u32)
+    }
+
+    pub(super) fn named(&self, name: &str) -> Option<WorkerId> {
+        self.by_name.get(name).copied()
+    }
+
+    pub(super) fn on_link(&self, link: LinkId) -> Option<WorkerId> {
+        self.by_link.get(&link).copied()
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = &Worker> {
+        self.all.iter()
+    }
+
+    pub(super) fn set_link(&mut self, id: WorkerId, link: Option<LinkId>) {
+        self[id].link.map(|old| self.by_link.remove(&old));
+        self.by_link.extend(link.map(|link| (link, id)));
+        self.change(id, |worker| {
+            worker.link = link;
+            worker.newest_link = worker.newest_link.max(link);
+            worker.leaving = false;
+            worker.memory_short = false;
+            worker.unacknowledged = 0;
+        });
+    }
+
+    /// Use this for whatever changes a worker's free CPUs, or opens or closes it.
+    pub(super) fn change(&mut self, id: WorkerId, change: impl FnOnce(&mut Worker)) {
+        let before = self[id].vacancy();
+        change(&mut self[id]);
+        let after = self[id].vacancy();
+        if before != after {
+            before.map(|entry| self.vacancies.remove(&entry));
+            self.vacancies.extend(after);
+        }
+    }
+
+    pub(super) fn are_full(&self) -> bool {
+        self.vacancies.is_empty()
+    }
+
+    /// The tightest fit first, which keeps whole workers free for wide tasks.
+    pub(super) fn with_room_for<'a>(
+        &'a self,
+        request: &'a Resources,
+    ) -> impl Iterator<Item = WorkerId> + 'a {
+        let enough_cpus = self.vacancies.range((request.cpus, WorkerId(0))..);
+        enough_cpus.map(|(_, id)| *id).filter(|id| self[*id].has_room_for(request))
+    }
+}
+
+impl Index<WorkerId> for Workers {
+    type Output = Worker;
+
+    fn index(&self, id: WorkerId) -> &Worker {
+        &self.all[id.0 as usize]
+    }
+}
+
+impl IndexMut<WorkerId> for Workers {
+    fn index_mut(&mut self, id: WorkerId) -> &mut Worker {
+        &mut self.all[id.0 as usize]
+    }
+}

@@ -1,0 +1,172 @@
+//! The settings of `dunlin.toml` and `--set`. Both go through one table of keys.
+
+use std::collections::BTreeMap;
+use std::error::Error;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::units::parse_duration;
+use crate::{Bytes, MilliCpus};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Settings {
+    /// How long a server that was started on demand stays with nothing to do.
+    pub server_idle: Duration,
+    /// A job is forgotten this long after its end, or once `history_jobs` newer ones exist.
+    pub history_keep: Duration,
+    pub history_jobs: u32,
+    pub worker: WorkerSettings,
+}
+
+/// An amount that is `None` is whatever the machine offers.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct WorkerSettings {
+    pub cpus: Option<MilliCpus>,
+    pub mem: Option<Bytes>,
+    pub gpus: Option<u16>,
+    pub resources: BTreeMap<String, u64>,
+    /// Between SIGTERM and SIGKILL.
+    pub grace: Duration,
+    pub cgroups: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            server_idle: Duration::from_secs(30 * 60),
+            history_keep: Duration::from_secs(90 * 86_400),
+            history_jobs: 1_000_000,
+            worker: WorkerSettings {
+                cpus: None,
+                mem: None,
+                gpus: None,
+                resources: BTreeMap::new(),
+                grace: Duration::from_secs(10),
+                cgroups: true,
+            },
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum SettingsError {
+    #[error(transparent)]
+    Syntax(#[from] toml::de::Error),
+    #[error("unknown setting {key:?}; the nearest is {nearest}")]
+    Unknown { key: String, nearest: &'static str },
+    #[error("setting {key}: {cause}")]
+    Value { key: String, cause: String },
+}
+
+const KEYS: [&str; 9] = [
+    "history.jobs",
+    "history.keep",
+    "server.idle",
+    "worker.cgroups",
+    "worker.cpus",
+    "worker.gpus",
+    "worker.grace",
+    "worker.mem",
+    "worker.resources.NAME",
+];
+
+impl Settings {
+    pub fn from_toml(text: &str) -> Result<Self, SettingsError> {
+        let mut settings = Self::default();
+        settings.set_table("", &text.parse()?)?;
+        Ok(settings)
+    }
+
+    pub fn set(&mut self, key: &str, value: &str) -> Result<(), SettingsError> {
+        match self.assign(key, value) {
+            Ok(true) => Ok(()),
+            Ok(false) => Err(SettingsError::Unknown { key: key.into(), nearest: nearest(key) }),
+            Err(cause) => Err(SettingsError::Value { key: key.into(), cause: cause.to_string() }),
+        }
+    }
+
+    /// Returns whether the key is known.
+    fn assign(&mut self, key: &str, value: &str) -> Result<bool, Box<dyn Error>> {
+        let not_a_count = |_| format!("{value:?} is not a whole number, or is too large");
+        match key {
+            "history.jobs" => self.history_jobs = value.parse().map_err(not_a_count)?,
+            "history.keep" => self.history_keep = parse_duration(value)?,
+            "server.idle" => self.server_idle = parse_duration(value)?,
+            "worker.cgroups" => self.worker.cgroups = value.parse()?,
+            "worker.cpus" => self.worker.cpus = Some(value.parse()?),
+            "worker.gpus" => self.worker.gpus = Some(value.parse().map_err(not_a_count)?),
+            "worker.grace" => self.worker.grace = parse_duration(value)?,
+            "worker.mem" => self.worker.mem = Some(value.parse()?),
+            _ => {
+                let Some(name) = key.strip_prefix("worker.resources.") else { return Ok(false) };
+                let count: u32 = value.parse().map_err(not_a_count)?;
+                self.worker.resources.insert(name.into(), count.into());
+            }
+        }
+        Ok(true)
+    }
+
+    fn set_table(&mut self, prefix: &str, table: &toml::Table) -> Result<(), SettingsError> {
+        for (name, value) in table {
+            let key = format!("{prefix}{name}");
+            match value {
+                toml::Value::Table(table) => self.set_table(&format!("{key}."), table)?,
+                toml::Value::String(text) => self.set(&key, text)?,
+                toml::Value::Integer(number) => self.set(&key, &number.to_string())?,
+                toml::Value::Float(number) => self.set(&key, &number.to_string())?,
+                toml::Value::Boolean(flag) => self.set(&key, &flag.to_string())?,
+                toml::Value::Datetime(time) => self.set(&key, &time.to_string())?,
+                toml::Value::Array(_) => self.set(&key, "[…]")?,
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Compares the last parts too, to catch a key that is only missing its `[table]`.
+fn nearest(key: &str) -> &'static str {
+    let distance = |known: &&str| {
+        let last = known.rsplit('.').next().unwrap_or(known);
+        strsim::damerau_levenshtein(key, known).min(strsim::damerau_levenshtein(key, last))
+    };
+    KEYS.into_iter().min_by_key(distance).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn error(text: &str) -> String {
+        Settings::from_toml(text).unwrap_err().to_string()
+    }
+
+    #[test]
+    fn a_file_saved_on_windows_reads_like_any_other() {
+        let text = "\u{feff}[worker]\r\ncpus = 2\r\nmem = \"4G\"\r\nresources.licence = 3";
+        let worker = Settings::from_toml(text).unwrap().worker;
+        assert_eq!((worker.cpus, worker.mem), (Some(MilliCpus(2000)), Some(Bytes(4 << 30))));
+        assert_eq!(worker.resources["licence"], 3);
+    }
+
+    #[test]
+    fn an_unknown_key_names_the_nearest() {
+        assert!(error("[worker]\nmemory = \"4G\"").ends_with("the nearest is worker.mem"));
+        assert!(error("cpus = 2").ends_with("the nearest is worker.cpus"));
+    }
+
+    #[test]
+    fn a_bad_value_names_its_key_and_the_units() {
+        assert!(
+            error("worker.mem = 4096").starts_with("setting worker.mem: \"4096\" is not a size")
+        );
+    }
+
+    #[test]
+    fn every_key_that_is_suggested_exists() {
+        for key in KEYS {
+            let result = Settings::default().set(key, "?");
+            assert!(matches!(result, Err(SettingsError::Value { .. })), "{key}");
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! A job's attempts, and where each one's output lies.
+
+use std::ops::Range;
+use std::path::PathBuf;
+
+use dunlin_api::template::Subject;
+use dunlin_api::{
+    Attempt, AttemptsQuery, Consumption, ErrorKind, JobRef, ListQuery, OutputQuery, Stream,
+};
+use dunlin_core::{AttemptId, Bytes};
+
+use crate::state::{Fault, State};
+use crate::store::{AttemptRow, JobRow};
+use crate::views::timestamp;
+
+impl State {
+    pub(crate) fn attempts(
+        &self,
+        job: JobRef,
+        query: AttemptsQuery,
+    ) -> Result<Vec<Attempt>, Fault> {
+        let job = self.find(job)?;
+        let (first, tasks) = match query.task {
+            Some(number) => (index_of(&job, number)?, 1),
+            None => (
+                query.from_index.unwrap_or(0),
+                query.limit.unwrap_or(u32::MAX).min(ListQuery::PAGE),
+            ),
+        };
+        self.attempts_of(&job, first..first.saturating_add(tasks))
+    }
+
+    /// `None` if the task has written nothing.
+    pub(crate) fn output_file(
+        &self,
+        job: JobRef,
+        query: OutputQuery,
+    ) -> Result<Option<PathBuf>, Fault> {
+        let job = self.find(job)?;
+        let index = query.task.map_or(Ok(0), |number| index_of(&job, number))?;
+        let attempts = self.attempts_of(&job, index..index + 1)?;
+        let attempt = match query.attempt {
+            None => attempts.last(),
+            Some(number) => {
+                Some(attempts.iter().find(|a| a.attempt == number).ok_or_else(|| {
+                    ErrorKind::NotFound
+                        .because(format!("that task of job {} has had no attempt {number}", job.id))
+                })?)
+            }
+        };
+        Ok(attempt.and_then(|attempt| attempt.file(query.stream)).cloned())
+    }
+
+    fn attempts_of(&self, job: &JobRow, tasks: Range<u32>) -> Result<Vec<Attempt>, Fault> {
+        let mut rows = self.store.attempts(job.id, tasks)?.into_iter().peekable();
+        let mut attempts = Vec::new();
+        while let Some(row) = rows.next() {
+            let has_successor = rows.peek().is_some_and(|next| next.task == row.task);
+            let may_get_one = row.task_is_open && job.progress.ended.is_none();
+            attempts.push(Attempt {
+                task: job.numbers.number(row.task),
+                index: row.task.0,
+                attempt: row.number,
+                placement: row.placement,
+                started: row.started.map(timestamp),
+                ended: row.ended.map(timestamp),
+                usage: row.usage.map(|usage| Consumption {
+                    cpu_time: usage.cpu_time.as_secs_f64(),
+                    peak_mem: usage.peak_mem.0,
+                }),
+                is_last: !has_successor && !may_get_one,
+                stdout: self.file_of(job, &row, Stream::Stdout)?,
+                stderr: self.file_of(job, &row, Stream::Stderr)?,
+                worker: row.worker,
+                result: row.ending,
+            });
+        }
+        Ok(attempts)
+    }
+
+    fn file_of(
+        &self,
+        job: &JobRow,
+        row: &AttemptRow,
+        stream: Stream,
+    ) -> Result<Option<PathBuf>, Fault> {
+        let (template, written) = match stream {
+            Stream::Stdout => (&job.submission.output, row.usage.map(|usage| usage.stdout)),
+            Stream::Stderr => (&job.submission.error, row.usage.map(|usage| usage.stderr)),
+        };
+        let number = job.numbers.number(row.task);
+        let Some(template) = template else {
+            let attempt = AttemptId { job: job.id, task: row.task, number: row.number };
+            return Ok(
+                (written != Some(Bytes(0))).then(|| self.home.output(attempt, number, stream))
+            );
+        };
+        let line = self.store.lines(job.id, row.task.0..row.task.0 + 1)?.pop();
+        let is_array = job.submission.array.is_some();
+        let subject = Subject { job: job.id, number, line: line.as_deref(), is_array };
+        Ok(Some(subject.path(&job.submission.cwd, template)))
+    }
+}
+
+fn index_of(job: &JobRow, number: u64) -> Result<u32, Fault> {
+    let index = job.numbers.index(number).ok_or_else(|| {
+        let has = job
+            .submission
+            .array
+            .as_ref()
+            .map_or("its one task is 0".into(), |array| format!("its tasks are {array}"));
+        ErrorKind::NotFound.because(format!("job {} has no task {number}; {has}", job.id))
+    });
+    Ok(index?.0)
+}

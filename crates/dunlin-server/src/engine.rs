@@ -1,0 +1,212 @@
+//! The one thread that owns the [`State`], and the rule that nothing leaves it before a commit.
+//!
+//! It takes all the input that has piled up, commits the lot with one sync, and only then sends
+//! orders and answers. Reads wait for the commit too, so they never see what a crash could undo.
+
+use std::sync::{Arc, mpsc};
+use std::{iter, mem, thread};
+
+use dunlin_api::{ApiError, ErrorKind, wall_clock};
+use dunlin_core::{Effects, JobId, Record};
+use tokio::sync::{broadcast, oneshot, watch};
+
+use crate::state::{Fault, State};
+use crate::store;
+
+/// Keeps the first request of a flood from waiting for the last.
+const MAX_BATCH: usize = 1000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Phase {
+    /// Requests wait for the worker, since they are judged by its size.
+    Starting,
+    Serving,
+    Stopping,
+}
+
+/// Runs once the batch is committed, or is given the reason why it was not.
+type Answer = Box<dyn FnOnce(&State, Option<&ApiError>) + Send>;
+type Input = Box<dyn FnOnce(&mut State, &mut Vec<Answer>) -> store::Result<()> + Send>;
+
+/// A handle on the engine's thread.
+#[derive(Clone)]
+pub(crate) struct Engine {
+    inbox: mpsc::Sender<Input>,
+    /// The jobs that ended in each commit.
+    pub(crate) ended: broadcast::Sender<Arc<[JobId]>>,
+    pub(crate) phase: watch::Sender<Phase>,
+}
+
+impl Engine {
+    pub(crate) fn start(state: State) -> Self {
+        let (inbox, inputs) = mpsc::channel();
+        let engine = Self {
+            inbox,
+            ended: broadcast::Sender::new(64),
+            phase: watch::Sender::new(Phase::Starting),
+        };
+        let handle = engine.clone();
+        thread::spawn(move || {
+            let mut committer =
+                Committer { state, engine, effects: Effects::default(), ended: Vec::new() };
+            while let Ok(first) = inputs.recv() {
+                committer.run_batch(iter::once(first).chain(inputs.try_iter()).take(MAX_BATCH));
+            }
+        });
+        handle
+    }
+
+    /// Phases only move forwards.
+    pub(crate) fn enter(&self, phase: Phase) {
+        self.phase.send_if_modified(|current| phase > mem::replace(current, phase.max(*current)));
+    }
+
+    pub(crate) async fn reaches(&self, phase: Phase) {
+        self.phase.subscribe().wait_for(|current| *current >= phase).await.ok();
+    }
+
+    pub(crate) async fn read<T: Send + 'static>(
+        &self,
+        query: impl FnOnce(&State) -> Result<T, Fault> + Send + 'static,
+    ) -> Result<T, ApiError> {
+        let (reply, answer) = oneshot::channel();
+        self.send(move |_, answers| {
+            answers.push(Box::new(move |state, _| drop(reply.send(state.explained(query(state))))));
+            Ok(())
+        });
+        answer.await.map_err(|_| stopping())?
+    }
+
+    /// Makes a change, and once that is on disk, looks at what it led to.
+    pub(crate) async fn write<T: Send + 'static, U: Send + 'static>(
+        &self,
+        change: impl FnOnce(&mut State) -> Result<T, Fault> + Send + 'static,
+        then: impl FnOnce(&State, T) -> Result<U, Fault> + Send + 'static,
+    ) -> Result<U, ApiError> {
+        let (reply, answer) = oneshot::channel();
+        self.send(move |state, answers| {
+            let (changed, stored) =
+                match if state.stopping { Err(stopping().into()) } else { change(state) } {
+                    Ok(value) => (Ok(value), Ok(())),
+                    Err(Fault::Refused(refusal)) => (Err(refusal), Ok(())),
+                    Err(Fault::Store(error)) => (Err(state.storage_error(&error)), Err(error)),
+                };
+            answers.push(Box::new(move |state, failure| {
+                let changed = failure.map_or(changed, |failure| Err(failure.clone()));
+                reply.send(changed.and_then(|value| state.explained(then(state, value)))).ok();
+            }));
+            stored
+        });
+        answer.await.map_err(|_| stopping())?
+    }
+
+    /// Folds the WAL into the store's main file, so that a copy of that file alone is a backup.
+    pub(crate) async fn close(&self) {
+        if let Err(error) = self.read(|state| Ok(state.store.checkpoint()?)).await {
+            tracing::warn!("{error}");
+        }
+    }
+
+    /// Makes a change that nobody waits for.
+    pub(crate) fn tell(&self, change: impl FnOnce(&mut State) + Send + 'static) {
+        self.send(|state, _| {
+            change(state);
+            Ok(())
+        });
+    }
+
+    fn send(
+        &self,
+        input: impl FnOnce(&mut State, &mut Vec<Answer>) -> store::Result<()> + Send + 'static,
+    ) {
+        self.inbox.send(Box::new(input)).ok();
+    }
+}
+
+pub(crate) fn stopping() -> ApiError {
+    ErrorKind::Stopping.because("the server is stopping")
+}
+
+struct Committer {
+    state: State,
+    engine: Engine,
+    effects: Effects,
+    ended: Vec<JobId>,
+}
+
+impl Committer {
+    fn run_batch(&mut self, inputs: impl Iterator<Item = Input>) {
+        let mut answers = Vec::new();
+        let failure = self.commit(inputs, &mut answers).err().map(|error| self.recover(&error));
+        for answer in answers {
+            answer(&self.state, failure.as_ref());
+        }
+        if self.state.stopping {
+            self.engine.enter(Phase::Stopping);
+        } else if self.state.scheduler.workers().any(|worker| worker.link.is_some()) {
+            self.engine.enter(Phase::Serving);
+        }
+    }
+
+    fn commit(
+        &mut self,
+        inputs: impl Iterator<Item = Input>,
+        answers: &mut Vec<Answer>,
+    ) -> store::Result<()> {
+        for input in inputs {
+            input(&mut self.state, answers)?;
+            // The next input may read the store, so it must be up to date.
+            self.state.scheduler.poll(wall_clock(), &mut self.effects);
+            self.ended.extend(self.effects.records.iter().filter_map(|record| match record {
+                Record::Job { job, progress } => progress.ended.map(|_| *job),
+                _ => None,
+            }));
+            self.state.store.apply(self.effects.records.drain(..))?;
+        }
+        let messages = self.state.encode(self.effects.orders.drain(..))?;
+        if self.state.store.commit()? && self.state.trouble.take().is_some() {
+            tracing::info!("the store can be written again");
+        }
+
+        for (link, orders) in messages {
+            self.state.links.get(&link).map(|link| link.orders.send(orders));
+        }
+        if !self.ended.is_empty() {
+            self.engine.ended.send(self.ended.drain(..).collect()).ok();
+        }
+        Ok(())
+    }
+
+    /// The scheduler is now ahead of the disk, just as at a crash, and is mended the same way:
+    /// it is read back from the store, and the workers reconnect and say what they hold.
+    fn recover(&mut self, error: &rusqlite::Error) -> ApiError {
+        let failure = self.state.storage_error(error);
+        if self.state.trouble.replace(failure.message.clone()).is_none() {
+            tracing::error!("{failure}");
+        }
+        (self.effects, self.ended) = Default::default();
+        self.state.links.clear();
+        match self.state.store.roll_back().and_then(|()| self.state.store.restore(wall_clock())) {
+            Ok(scheduler) => self.state.scheduler = scheduler,
+            Err(error) => {
+                tracing::error!("stopping: {}", self.state.storage_error(&error));
+                std::process::exit(1);
+            }
+        }
+        self.engine.enter(Phase::Serving);
+        failure
+    }
+}
+
+impl State {
+    fn storage_error(&self, error: &rusqlite::Error) -> ApiError {
+        ErrorKind::Storage.because(store::explain(&self.home.store(), error))
+    }
+
+    fn explained<T>(&self, result: Result<T, Fault>) -> Result<T, ApiError> {
+        result.map_err(|fault| match fault {
+            Fault::Refused(refusal) => refusal,
+            Fault::Store(error) => self.storage_error(&error),
+        })
+    }
+}

@@ -1,0 +1,75 @@
+//! What the server does by itself: prune history, and leave when it isn't needed.
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use dunlin_api::{Home, wall_clock};
+use dunlin_core::Settings;
+
+use crate::engine::Engine;
+
+const PERIOD: Duration = Duration::from_secs(2);
+/// Jobs forgotten in one transaction, during which nothing is dispatched.
+const PRUNE_BATCH: u32 = 200;
+
+/// When a client last asked for anything.
+#[derive(Clone)]
+pub(crate) struct LastRequest(Arc<Mutex<Instant>>);
+
+impl LastRequest {
+    pub(crate) fn new() -> Self {
+        Self(Arc::new(Mutex::new(Instant::now())))
+    }
+
+    pub(crate) fn touch(&self) {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Instant::now();
+    }
+
+    fn elapsed(&self) -> Duration {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).elapsed()
+    }
+}
+
+/// With `last_request`, the server leaves once it has been idle for `server.idle`.
+pub(crate) async fn run(
+    engine: Engine,
+    home: Home,
+    settings: Settings,
+    last_request: Option<LastRequest>,
+) {
+    loop {
+        tokio::time::sleep(PERIOD).await;
+        if !home.store().try_exists().unwrap_or(true) {
+            // Commits would go on succeeding, into a file that nobody can ever open again.
+            tracing::error!("stopping: {} was removed", home.store().display());
+            engine.tell(|state| drop(state.stop(true)));
+            return;
+        }
+        while prune(&engine, &home, &settings).await == PRUNE_BATCH as usize {}
+
+        let Some(last_request) = last_request.clone() else { continue };
+        engine.tell(move |state| {
+            if state.scheduler.unfinished_jobs() > 0 {
+                last_request.touch();
+            } else if last_request.elapsed() >= settings.server_idle && !state.stopping {
+                tracing::info!("stopping: idle");
+                state.stop(false).ok();
+            }
+        });
+    }
+}
+
+/// Returns how many jobs went.
+async fn prune(engine: &Engine, home: &Home, settings: &Settings) -> usize {
+    let cutoff = dunlin_core::Instant(
+        wall_clock().0.saturating_sub(settings.history_keep.as_micros() as u64),
+    );
+    let keep = settings.history_jobs;
+    let pruned = engine
+        .write(move |state| Ok(state.store.prune(cutoff, keep, PRUNE_BATCH)?), |_, jobs| Ok(jobs));
+    let jobs = pruned.await.unwrap_or_default();
+    for job in &jobs {
+        tokio::fs::remove_dir_all(home.job_outputs(*job)).await.ok();
+    }
+    jobs.len()
+}

@@ -1,0 +1,134 @@
+//! The scheduler and the store together, and the changes that clients ask of them.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use dunlin_api::protocol::wire;
+use dunlin_api::{ApiError, ErrorKind, Home, JobRef, Submission, wall_clock};
+use dunlin_core::{JobId, JobSpec, JobState, LinkId, Scheduler};
+use tokio::sync::mpsc::UnboundedSender;
+
+use crate::store::{JobRow, Store};
+
+/// Belongs to the engine's thread.
+pub(crate) struct State {
+    pub(crate) home: Home,
+    /// The owner of every job, since only this user can reach the socket.
+    pub(crate) user: String,
+    pub(crate) started: jiff::Timestamp,
+    pub(crate) scheduler: Scheduler,
+    pub(crate) store: Store,
+    pub(crate) links: BTreeMap<LinkId, Link>,
+    pub(crate) stopping: bool,
+    /// Why the last write failed, until one succeeds.
+    pub(crate) trouble: Option<String>,
+}
+
+pub(crate) struct Link {
+    pub(crate) orders: UnboundedSender<wire::Orders>,
+    pub(crate) profile: wire::Profile,
+}
+
+/// A refused change has changed nothing, but one that met a store error may be half made.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Fault {
+    #[error(transparent)]
+    Refused(#[from] ApiError),
+    #[error(transparent)]
+    Store(#[from] rusqlite::Error),
+}
+
+impl From<dunlin_core::Refusal> for Fault {
+    fn from(refusal: dunlin_core::Refusal) -> Self {
+        Self::Refused(refusal.into())
+    }
+}
+
+impl State {
+    pub(crate) fn find(&self, job: JobRef) -> Result<JobRow, Fault> {
+        let id = match job {
+            JobRef::Id(id) => id,
+            JobRef::Last => (self.store.last_job_of(&self.user)?).ok_or_else(|| {
+                ErrorKind::NotFound.because("there is no last job: none is on record")
+            })?,
+        };
+        if let Some(row) = self.store.job(id)? {
+            return Ok(row);
+        }
+        let pruned = (1..self.store.next_job_id()?.0).contains(&id.0);
+        let more = if pruned {
+            " any more; history.keep and history.jobs say how long jobs stay"
+        } else {
+            ""
+        };
+        Err(ErrorKind::NotFound.because(format!("there is no job {id}{more}")).into())
+    }
+
+    pub(crate) fn submit(
+        &mut self,
+        submission: Submission,
+        spec: JobSpec,
+        lines: &[String],
+    ) -> Result<JobId, Fault> {
+        if let Some(id) = self.store.job_with_key(&self.user, submission.key.as_deref())? {
+            return Ok(id);
+        }
+        let (id, now) = (self.store.next_job_id()?, wall_clock());
+        let failed_dependency = self.failed_dependency(&spec)?;
+        self.scheduler.submit(now, id, spec, failed_dependency)?;
+        self.store.add_job(id, &self.user, now, submission, lines)?;
+        Ok(id)
+    }
+
+    pub(crate) fn cancel(&mut self, job: JobRef) -> Result<JobId, Fault> {
+        let id = self.find(job)?.id;
+        self.scheduler.cancel(wall_clock(), id);
+        Ok(id)
+    }
+
+    pub(crate) fn retry(&mut self, job: JobRef) -> Result<JobId, Fault> {
+        let row = self.find(job)?;
+        let failed_dependency = self.failed_dependency(&row.spec)?;
+        self.scheduler.retry(wall_clock(), self.store.stored_job(&row)?, failed_dependency)?;
+        Ok(row.id)
+    }
+
+    pub(crate) fn set_suspended(&mut self, job: JobRef, suspended: bool) -> Result<JobId, Fault> {
+        let id = self.find(job)?.id;
+        self.scheduler.set_suspended(wall_clock(), id, suspended)?;
+        Ok(id)
+    }
+
+    pub(crate) fn extend(&mut self, job: JobRef, time_limit: Duration) -> Result<JobId, Fault> {
+        let id = self.find(job)?.id;
+        self.scheduler.extend(wall_clock(), id, time_limit)?;
+        Ok(id)
+    }
+
+    pub(crate) fn stop(&mut self, now: bool) -> Result<(), Fault> {
+        let running: usize = self.scheduler.workers().map(|worker| worker.tasks).sum();
+        if running > 0 && !now {
+            let tasks =
+                if running == 1 { "1 task is".into() } else { format!("{running} tasks are") };
+            let message = format!(
+                "{tasks} running; wait, or use `dunlin stop --now`, which ends and requeues what runs"
+            );
+            return Err(ErrorKind::Refused.because(message).into());
+        }
+        self.stopping = true;
+        self.scheduler.stop_workers();
+        Ok(())
+    }
+
+    /// Also refuses a dependency on a job that doesn't exist.
+    fn failed_dependency(&self, spec: &JobSpec) -> Result<Option<JobId>, Fault> {
+        let mut failed = None;
+        for dependency in &spec.dependencies {
+            let state = self.find(dependency.on.into())?.state();
+            if dependency.needs_success && matches!(state, JobState::Failed | JobState::Cancelled) {
+                failed.get_or_insert(dependency.on);
+            }
+        }
+        Ok(failed)
+    }
+}

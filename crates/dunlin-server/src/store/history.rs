@@ -1,0 +1,105 @@
+//! What attempts did, and forgetting old jobs.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use dunlin_api::Ending;
+use dunlin_core::{Bytes, Instant, JobId, Placement, TaskIndex, Usage};
+use rusqlite::Row;
+
+use super::columns::{Word, instant};
+use super::{Result, Store};
+
+/// An attempt that has ended or is running.
+#[derive(Debug)]
+pub(crate) struct AttemptRow {
+    pub(crate) task: TaskIndex,
+    pub(crate) number: u32,
+    pub(crate) worker: String,
+    pub(crate) placement: Placement,
+    pub(crate) started: Option<Instant>,
+    pub(crate) ended: Option<Instant>,
+    pub(crate) ending: Option<Ending>,
+    pub(crate) usage: Option<Usage>,
+    /// Whether its task waits or is granted.
+    pub(crate) task_is_open: bool,
+}
+
+impl Store {
+    /// In order of task and number.
+    pub(crate) fn attempts(&self, job: JobId, tasks: Range<u32>) -> Result<Vec<AttemptRow>> {
+        let sql = "
+            SELECT reason, exit_code, signal, message, a.task, a.attempt, name, a.placement,
+                   a.started, ended, cpu_time, peak_mem, stdout_bytes, stderr_bytes,
+                   coalesce(state != 'failed', FALSE)
+            FROM attempts a JOIN workers ON id = a.worker LEFT JOIN tasks USING (job, task)
+            WHERE a.job = ?1 AND a.task >= ?2 AND a.task < ?3
+            UNION ALL
+            SELECT NULL, NULL, NULL, NULL, task, attempt, name, placement,
+                   started, NULL, NULL, NULL, NULL, NULL, TRUE
+            FROM tasks JOIN workers ON id = worker
+            WHERE job = ?1 AND task >= ?2 AND task < ?3 AND started IS NOT NULL
+            ORDER BY 5, 6";
+        self.rows(sql, (job.0, tasks.start, tasks.end), |row| {
+            let ended = instant(row, 9)?;
+            Ok(AttemptRow {
+                ending: ended.map(|_| read_ending(row)).transpose()?,
+                task: TaskIndex(row.get(4)?),
+                number: row.get(5)?,
+                worker: row.get(6)?,
+                placement: row.get::<_, Word<_>>(7)?.0,
+                started: instant(row, 8)?,
+                ended,
+                usage: read_usage(row)?,
+                task_is_open: row.get(14)?,
+            })
+        })
+    }
+
+    pub(crate) fn failures(&self, job: JobId, limit: u32) -> Result<Vec<(TaskIndex, Ending)>> {
+        let sql = "SELECT reason, exit_code, signal, message, task
+                   FROM tasks CROSS JOIN attempts USING (job, task, attempt)
+                   WHERE job = ? AND state = 'failed' ORDER BY task LIMIT ?";
+        self.rows(sql, (job.0, limit), |row| Ok((TaskIndex(row.get(4)?), read_ending(row)?)))
+    }
+
+    /// Forgets up to `limit` of the jobs that ended before `cutoff` or have `keep` newer ones,
+    /// and returns them.
+    pub(crate) fn prune(&self, cutoff: Instant, keep: u32, limit: u32) -> Result<Vec<JobId>> {
+        let oldest_kept = self.next_job_id()?.0.saturating_sub(keep.into());
+        let sql = "SELECT * FROM (SELECT job FROM progress WHERE ended < ?1 LIMIT ?3)
+                   UNION
+                   SELECT * FROM (SELECT job FROM progress WHERE job < ?2 AND +ended NOT NULL LIMIT ?3)
+                   LIMIT ?3";
+        let jobs = self.rows(sql, (cutoff.0, oldest_kept, limit), |row| row.get(0).map(JobId))?;
+        for job in &jobs {
+            for sql in [
+                "DELETE FROM attempts WHERE job = ?",
+                "DELETE FROM tasks WHERE job = ?",
+                "DELETE FROM lines WHERE job = ?",
+                "DELETE FROM progress WHERE job = ?",
+                "DELETE FROM environments WHERE id = (SELECT environment FROM jobs WHERE id = ?1)
+                 AND NOT EXISTS (SELECT 1 FROM jobs WHERE environment = environments.id AND id != ?1)",
+                "DELETE FROM jobs WHERE id = ?",
+            ] {
+                self.write(sql, [job.0])?;
+            }
+        }
+        Ok(jobs)
+    }
+}
+
+fn read_ending(row: &Row) -> Result<Ending> {
+    let reason = row.get::<_, Word<_>>(0)?.0;
+    Ok(Ending { reason, exit_code: row.get(1)?, signal: row.get(2)?, message: row.get(3)? })
+}
+
+fn read_usage(row: &Row) -> Result<Option<Usage>> {
+    let Some(cpu_time) = row.get(10)? else { return Ok(None) };
+    Ok(Some(Usage {
+        cpu_time: Duration::from_micros(cpu_time),
+        peak_mem: Bytes(row.get(11)?),
+        stdout: Bytes(row.get(12)?),
+        stderr: Bytes(row.get(13)?),
+    }))
+}

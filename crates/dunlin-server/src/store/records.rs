@@ -1,0 +1,171 @@
+//! The scheduler's records going in, and the same state coming back after a restart.
+
+use std::collections::BTreeMap;
+
+use dunlin_api::Ending;
+use dunlin_core::{
+    Bytes, Ended, Holder, Incarnation, Instant, JobId, MilliCpus, Placement, Progress, Record,
+    Resources, Scheduler, StoredJob, StoredWorker, TaskIndex, TaskState, Tries, Usage, WorkerId,
+};
+use rusqlite::{Row, params};
+
+use super::columns::{Json, Word, closure_columns, instant, micros, unknown_word};
+use super::{JobRow, Result, Store};
+
+impl Store {
+    /// Writes only the last record for each row: a short task's start and end often come together.
+    pub(crate) fn apply(&self, records: impl IntoIterator<Item = Record>) -> Result<()> {
+        let (mut jobs, mut tasks) = (BTreeMap::new(), BTreeMap::new());
+        let mut consumed = BTreeMap::<JobId, Usage>::new();
+        for record in records {
+            match record {
+                Record::Worker(worker) => self.put_worker(&worker)?,
+                Record::Job { job, progress } => drop(jobs.insert(job, progress)),
+                Record::Task { job, task, state } => drop(tasks.insert((job, task), state)),
+                Record::Attempt { ended, worker, placement } => {
+                    let (sum, usage) = (
+                        consumed.entry(ended.attempt.job).or_default(),
+                        ended.usage.unwrap_or_default(),
+                    );
+                    sum.cpu_time += usage.cpu_time;
+                    sum.peak_mem = sum.peak_mem.max(usage.peak_mem);
+                    self.add_attempt(ended, worker, placement)?;
+                }
+            }
+        }
+        tasks.into_iter().try_for_each(|((job, task), state)| self.put_task(job, task, state))?;
+        jobs.into_iter().try_for_each(|(job, progress)| {
+            self.put_progress(job, progress, consumed.remove(&job).unwrap_or_default())
+        })
+    }
+
+    /// Reads only what is unfinished, so start-up doesn't slow as history grows.
+    pub(crate) fn restore(&self, now: Instant) -> Result<Scheduler> {
+        let workers = self.rows("SELECT * FROM workers ORDER BY id", [], read_worker)?;
+        let jobs = self.map_unfinished_jobs(|row| self.stored_job(&row))?;
+        Ok(Scheduler::restore(now, workers, jobs))
+    }
+
+    pub(crate) fn stored_job(&self, job: &JobRow) -> Result<StoredJob> {
+        let sql = "SELECT task, state, attempt, failures, worker, placement, started
+                   FROM tasks WHERE job = ?";
+        let tasks = if job.progress.fresh == 0 {
+            Vec::new()
+        } else {
+            self.rows(sql, [job.id.0], read_task)?
+        };
+        Ok(StoredJob { id: job.id, spec: job.spec.clone(), progress: job.progress, tasks })
+    }
+
+    fn put_worker(&self, worker: &StoredWorker) -> Result<()> {
+        let StoredWorker { id, name, incarnation, capacity } = worker;
+        let Resources { cpus, mem, gpus, named } = capacity;
+        self.write(
+            "INSERT OR REPLACE INTO workers VALUES (?, ?, ?, ?, ?, ?, ?)",
+            params![id.0, name, incarnation.0.cast_signed(), cpus.0, mem.0, gpus, Json(named)],
+        )
+    }
+
+    fn put_progress(&self, job: JobId, progress: Progress, consumed: Usage) -> Result<()> {
+        let (closed, closed_by) = closure_columns(progress.closed);
+        self.write(
+            "INSERT INTO progress VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13)
+             ON CONFLICT DO UPDATE SET
+                 fresh = ?2, running = ?3, succeeded = ?4, failed = ?5, time_limit = ?6,
+                 suspended = ?7, closed = ?8, closed_by = ?9, started = ?10, ended = ?11,
+                 cpu_time = cpu_time + ?12, peak_mem = max(peak_mem, ?13)",
+            params![
+                job.0,
+                progress.fresh,
+                progress.running,
+                progress.succeeded,
+                progress.failed,
+                progress.time_limit.map(micros),
+                progress.suspended,
+                closed,
+                closed_by,
+                progress.started.map(|at| at.0),
+                progress.ended.map(|at| at.0),
+                micros(consumed.cpu_time),
+                consumed.peak_mem.0,
+            ],
+        )
+    }
+
+    fn put_task(&self, job: JobId, task: TaskIndex, state: Option<TaskState>) -> Result<()> {
+        let (word, tries, holder) = match state {
+            None => {
+                return self.write("DELETE FROM tasks WHERE job = ? AND task = ?", (job.0, task.0));
+            }
+            Some(TaskState::Waiting(tries)) => ("waiting", tries, None),
+            Some(TaskState::Granted(tries, holder)) => ("granted", tries, Some(holder)),
+            Some(TaskState::Failed(tries)) => ("failed", tries, None),
+        };
+        self.write(
+            "INSERT OR REPLACE INTO tasks VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            params![
+                job.0,
+                task.0,
+                word,
+                tries.attempt,
+                tries.failures,
+                holder.map(|holder| holder.worker.0),
+                holder.map(|holder| Word(holder.placement)),
+                holder.and_then(|holder| holder.started).map(|at| at.0),
+            ],
+        )
+    }
+
+    fn add_attempt(&self, ended: Ended, worker: WorkerId, placement: Placement) -> Result<()> {
+        let Ended { attempt, started, at, outcome, usage } = ended;
+        let Ending { reason, exit_code, signal, message } = outcome.into();
+        self.write(
+            "INSERT INTO attempts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            params![
+                attempt.job.0,
+                attempt.task.0,
+                attempt.number,
+                worker.0,
+                Word(placement),
+                started.map(|at| at.0),
+                at.0,
+                Word(reason),
+                exit_code,
+                signal,
+                message,
+                usage.map(|usage| micros(usage.cpu_time)),
+                usage.map(|usage| usage.peak_mem.0),
+                usage.map(|usage| usage.stdout.0),
+                usage.map(|usage| usage.stderr.0),
+            ],
+        )
+    }
+}
+
+fn read_worker(row: &Row) -> Result<StoredWorker> {
+    Ok(StoredWorker {
+        id: WorkerId(row.get("id")?),
+        name: row.get("name")?,
+        incarnation: Incarnation(row.get::<_, i64>("incarnation")?.cast_unsigned()),
+        capacity: Resources {
+            cpus: MilliCpus(row.get("milli_cpus")?),
+            mem: Bytes(row.get("mem")?),
+            gpus: row.get("gpus")?,
+            named: row.get::<_, Json<_>>("named")?.0,
+        },
+    })
+}
+
+fn read_task(row: &Row) -> Result<(TaskIndex, TaskState)> {
+    let tries = Tries { attempt: row.get(2)?, failures: row.get(3)? };
+    let state = match row.get_ref(1)?.as_str()? {
+        "waiting" => TaskState::Waiting(tries),
+        "failed" => TaskState::Failed(tries),
+        "granted" => {
+            let (worker, placement) = (WorkerId(row.get(4)?), row.get::<_, Word<_>>(5)?.0);
+            TaskState::Granted(tries, Holder { worker, placement, started: instant(row, 6)? })
+        }
+        word => return Err(unknown_word(1, word)),
+    };
+    Ok((TaskIndex(row.get(0)?), state))
+}

@@ -1,0 +1,96 @@
+use std::time::Duration;
+
+use dunlin_api::Submission;
+use dunlin_core::{
+    Closure, Holder, Instant, JobId, Placement, Progress, Record, TaskIndex, TaskState, Tries,
+    WorkerId,
+};
+use tempfile::TempDir;
+
+use super::*;
+
+fn fresh() -> (TempDir, Home, Store) {
+    let dir = TempDir::new().unwrap();
+    let home = Home::new(dir.path().into());
+    let store = Store::open(&home).unwrap();
+    (dir, home, store)
+}
+
+fn add(store: &Store, shell: &str, progress: Progress) -> JobId {
+    let job = store.next_job_id().unwrap();
+    let submission = Submission {
+        command: vec!["true".into()],
+        array: Some("1-9".into()),
+        env: [("SHELL".into(), shell.into())].into(),
+        ..Submission::default()
+    };
+    store.add_job(job, "ada", Instant(1), submission, &[]).unwrap();
+    store.apply([Record::Job { job, progress }]).unwrap();
+    job
+}
+
+fn ended_at(at: u64) -> Progress {
+    Progress { ended: Some(Instant(at)), ..Progress::default() }
+}
+
+#[test]
+fn what_was_committed_comes_back_and_the_rest_does_not() {
+    let (_dir, home, store) = fresh();
+    let progress = Progress {
+        fresh: 7,
+        running: 1,
+        succeeded: 4,
+        failed: 2,
+        time_limit: Some(Duration::from_millis(1500)),
+        suspended: true,
+        closed: Some(Closure::Dependency(JobId(5))),
+        started: Some(Instant(6)),
+        ended: None,
+    };
+    let job = add(&store, "sh", progress);
+    let tries = Tries { attempt: 3, failures: 2 };
+    let holder =
+        Holder { worker: WorkerId(4), placement: Placement::Ahead, started: Some(Instant(9)) };
+    let states =
+        [TaskState::Waiting(tries), TaskState::Granted(tries, holder), TaskState::Failed(tries)];
+    let tasks: Vec<_> = (0..).map(TaskIndex).zip(states).collect();
+    store
+        .apply(tasks.iter().map(|&(task, state)| Record::Task { job, task, state: Some(state) }))
+        .unwrap();
+    assert!(store.commit().unwrap());
+    let uncommitted = add(&store, "sh", progress);
+    drop(store);
+
+    let store = Store::open(&home).unwrap();
+    let stored = store.stored_job(&store.job(job).unwrap().unwrap()).unwrap();
+    assert_eq!((stored.progress, stored.tasks), (progress, tasks));
+    assert!(store.job(uncommitted).unwrap().is_none());
+}
+
+#[test]
+fn pruning_takes_old_and_surplus_jobs_but_never_a_live_one_or_an_id() {
+    let (_dir, _, store) = fresh();
+    let live = add(&store, "sh", Progress::default());
+    let surplus = add(&store, "sh", ended_at(500));
+    let kept = add(&store, "zsh", ended_at(500));
+    let old = add(&store, "fish", ended_at(10));
+
+    assert_eq!(store.prune(Instant(100), 2, 10).unwrap(), [surplus, old]);
+    assert_eq!(store.next_job_id().unwrap(), JobId(old.0 + 1));
+    assert_eq!(
+        [live, kept].map(|job| store.environment(job).unwrap()["SHELL"].clone()),
+        ["sh", "zsh"]
+    );
+    assert_eq!(
+        store.row("SELECT count(*) FROM environments", [], |row| row.get(0)).unwrap(),
+        Some(2)
+    );
+}
+
+#[test]
+fn a_store_from_a_newer_release_is_left_alone() {
+    let (_dir, home, store) = fresh();
+    store.db.execute_batch("PRAGMA user_version = 99").unwrap();
+    drop(store);
+    assert!(Store::open(&home).unwrap_err().to_string().contains("has format 99"));
+}

@@ -1,0 +1,105 @@
+//! Jobs and workers as the API shows them.
+
+use std::path::Path;
+
+use dunlin_api::{
+    Consumption, Ending, Failure, Job, JobRef, ListQuery, Reason, ServerStatus, Status,
+    WorkerStatus,
+};
+use dunlin_core::{Closure, Instant, JobId, TaskIndex};
+use jiff::Timestamp;
+
+use crate::state::{Fault, State};
+use crate::store::JobRow;
+
+const MAX_FAILURES_SHOWN: u32 = 100;
+
+pub(crate) fn timestamp(at: Instant) -> Timestamp {
+    Timestamp::from_microsecond(at.0.cast_signed()).unwrap_or(Timestamp::MAX)
+}
+
+impl State {
+    pub(crate) fn show(&self, job: impl Into<JobRef>) -> Result<Job, Fault> {
+        self.view(self.find(job.into())?)
+    }
+
+    pub(crate) fn show_submitted(&self, id: JobId) -> Result<Job, Fault> {
+        let mut job = self.show(id)?;
+        if job.submission.gpus == 0
+            && self.scheduler.workers().any(|worker| worker.capacity.gpus > 0)
+        {
+            job.notes.push("this job sees no GPU; ask for one with --gpus 1".into());
+        }
+        Ok(job)
+    }
+
+    pub(crate) fn list(&self, query: ListQuery) -> Result<Vec<Job>, Fault> {
+        self.store.list(query)?.into_iter().map(|row| self.view(row)).collect()
+    }
+
+    pub(crate) fn status(&self) -> Status {
+        let workers = self.scheduler.workers().filter_map(|worker| {
+            let profile = self.links.get(&worker.link?)?.profile.clone();
+            Some(WorkerStatus {
+                name: worker.name.into(),
+                pid: profile.pid,
+                version: profile.version,
+                capacity: worker.capacity.into(),
+                booked: worker.booked.into(),
+                tasks: worker.tasks,
+                isolation: profile.isolation,
+                caveats: profile.caveats,
+            })
+        });
+        let server = ServerStatus {
+            pid: std::process::id(),
+            version: env!("CARGO_PKG_VERSION").into(),
+            home: self.home.dir().into(),
+            started: self.started,
+            unfinished_jobs: self.scheduler.unfinished_jobs(),
+            trouble: self.trouble.clone(),
+        };
+        Status { server, workers: workers.collect() }
+    }
+
+    fn view(&self, row: JobRow) -> Result<Job, Fault> {
+        let program =
+            row.submission.command.first().and_then(|first| Path::new(first).file_name()?.to_str());
+        Ok(Job {
+            id: row.id,
+            name: row.submission.name.as_deref().or(program).unwrap_or_default().into(),
+            state: row.state(),
+            tasks: row.progress.counts(row.spec.tasks),
+            failures: self.failures(&row)?,
+            estimate: serde_json::Value::Null,
+            promise: serde_json::Value::Null,
+            submitted: timestamp(row.submitted),
+            started: row.progress.started.map(timestamp),
+            ended: row.progress.ended.map(timestamp),
+            time_limit: row.progress.time_limit.map(|limit| limit.as_secs_f64()),
+            usage: Consumption { cpu_time: row.cpu_time.as_secs_f64(), peak_mem: row.peak_mem.0 },
+            trouble: self.trouble.clone().filter(|_| row.progress.ended.is_none()),
+            notes: Vec::new(),
+            user: row.owner,
+            submission: row.submission,
+        })
+    }
+
+    fn failures(&self, row: &JobRow) -> Result<Vec<Failure>, Fault> {
+        let failures = if let Some(Closure::Dependency(parent)) = row.progress.closed {
+            let message = Some(format!("job {parent} had to succeed first, and did not"));
+            let ending = Ending { message, ..Reason::Dependency.into() };
+            (0..row.spec.tasks.min(MAX_FAILURES_SHOWN))
+                .map(|task| (TaskIndex(task), ending.clone()))
+                .collect()
+        } else if row.progress.failed > 0 {
+            self.store.failures(row.id, MAX_FAILURES_SHOWN)?
+        } else {
+            Vec::new()
+        };
+        Ok(failures
+            .into_iter()
+            .map(|(task, ending)| Failure { task: row.numbers.number(task), ending })
+            .collect())
+    }
+}

@@ -1,0 +1,41 @@
+//! The virtual clock, and everything that is due to happen.
+
+use std::collections::BTreeMap;
+
+use dunlin_core::{AttemptId, Instant, LinkId, Order, Report};
+
+use crate::Program;
+
+#[derive(Debug)]
+pub(crate) enum Event {
+    Commit,
+    Dial { machine: usize },
+    ToServer(LinkId, Report),
+    ToMachine(LinkId, Order<Program>),
+    ServerSeesBreak(LinkId),
+    MachineSeesBreak(LinkId),
+    NodeTimeout { machine: usize },
+    ProcessDue { machine: usize, attempt: AttemptId },
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Agenda {
+    pub(crate) now: Instant,
+    /// Events of one instant keep the order in which they were added.
+    events: BTreeMap<(Instant, u64), Event>,
+    added: u64,
+}
+
+impl Agenda {
+    pub(crate) fn add(&mut self, at: Instant, event: Event) {
+        self.added += 1;
+        self.events.insert((at.max(self.now), self.added), event);
+    }
+
+    /// Moves the clock to the next event, if one is due by `deadline`.
+    pub(crate) fn next_by(&mut self, deadline: Instant) -> Option<Event> {
+        let first = self.events.first_entry().filter(|first| first.key().0 <= deadline)?;
+        self.now = first.key().0;
+        Some(first.remove())
+    }
+}

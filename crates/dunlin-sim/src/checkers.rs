@@ -1,0 +1,184 @@
+//! The guarantees, each as a check of a finished scenario.
+//!
+//! They see only the history and the disk, and share no logic with what they judge.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use dunlin_core::{Instant, JobId, JobSpec, JobState, Outcome, TaskIndex};
+
+use crate::machine::GRACE;
+use crate::{Disk, History, Run};
+
+pub type Checker = fn(&History, &Disk) -> Result<(), String>;
+
+pub const ALL: [Checker; 9] = [
+    acknowledged_jobs_are_kept,
+    attempts_never_overlap,
+    tasks_run_again_only_with_cause,
+    nothing_is_double_booked,
+    every_job_ends,
+    results_are_true,
+    dependencies_come_first,
+    array_limits_hold,
+    time_limits_hold,
+];
+
+macro_rules! ensure {
+    ($condition:expr, $($complaint:tt)*) => {
+        if !$condition {
+            return Err(format!($($complaint)*));
+        }
+    };
+}
+
+pub fn acknowledged_jobs_are_kept(history: &History, disk: &Disk) -> Result<(), String> {
+    let mut seen = BTreeSet::new();
+    for (id, spec) in &history.acknowledged {
+        ensure!(seen.insert(id), "id {id} was given out twice");
+        ensure!(disk.jobs.get(id).is_some_and(|(stored, _)| stored == spec), "job {id} was lost");
+    }
+    Ok(())
+}
+
+pub fn attempts_never_overlap(history: &History, _: &Disk) -> Result<(), String> {
+    for_each_rerun(history, |earlier, later| {
+        ensure!(earlier.ended <= later.started, "{later:?} started beside {earlier:?}");
+        ensure!(earlier.attempt.number < later.attempt.number, "{later:?} reused a number");
+        Ok(())
+    })
+}
+
+/// A crash of the server or a broken link is never cause.
+pub fn tasks_run_again_only_with_cause(history: &History, disk: &Disk) -> Result<(), String> {
+    let specs = specs(history);
+    let mut retries_spent = BTreeMap::<(JobId, TaskIndex), u32>::new();
+    for_each_rerun(history, |earlier, later| {
+        let (job, task) = (earlier.attempt.job, earlier.attempt.task);
+        let between = |at: &Instant| (earlier.started..=later.started).contains(at);
+        let killed =
+            history.worker_kills.iter().any(|(at, m)| between(at) && *m == earlier.machine);
+        let owner_asked = history.retries.iter().any(|(at, id)| between(at) && *id == job);
+        let spent = retries_spent.entry((job, task)).or_default();
+        match disk.attempts.get(&earlier.attempt).map(|ended| &ended.outcome) {
+            None => return Err(format!("{earlier:?} ran again with no result on disk")),
+            Some(Outcome::Exit(0)) => return Err(format!("{earlier:?} succeeded and ran again")),
+            Some(Outcome::WorkerLost) if !killed => {
+                return Err(format!("{earlier:?} was not lost"));
+            }
+            Some(_) if owner_asked => *spent = 0,
+            Some(Outcome::WorkerLost) => ensure!(specs[&job].requeue, "{earlier:?} was requeued"),
+            Some(_) => *spent += 1,
+        }
+        ensure!(*spent <= specs[&job].retries, "{later:?} is one retry too many");
+        Ok(())
+    })
+}
+
+pub fn nothing_is_double_booked(history: &History, _: &Disk) -> Result<(), String> {
+    history.at_each_start(|new, alive| {
+        let here: Vec<_> = alive.iter().filter(|run| run.machine == new.machine).collect();
+        let sum = |amount: &dyn Fn(&Run) -> u64| here.iter().map(|run| amount(run)).sum::<u64>();
+        let capacity = &history.capacities[new.machine];
+
+        // A task that has been suspended or is being ended may have lent out its CPUs.
+        let keeps_cpus = |run: &Run| run.frozen_for.is_zero() && run.signals.is_empty();
+        let cpus = sum(&|run| if keeps_cpus(run) { run.request.cpus.0 } else { 0 });
+        ensure!(cpus <= capacity.cpus.0, "{new:?} overbooked the CPUs");
+        ensure!(sum(&|run| run.request.mem.0) <= capacity.mem.0, "{new:?} overbooked memory");
+        for name in new.request.named.keys() {
+            let used = sum(&|run| run.request.named.get(name).copied().unwrap_or(0));
+            ensure!(Some(&used) <= capacity.named.get(name), "{new:?} overbooked {name}");
+        }
+        let gpus: BTreeSet<_> = here.iter().flat_map(|run| &run.gpus).collect();
+        ensure!(gpus.len() as u64 == sum(&|run| run.request.gpus), "{new:?} shares a GPU");
+        ensure!(gpus.iter().all(|gpu| u64::from(**gpu) < capacity.gpus), "{new:?} invented a GPU");
+        Ok(())
+    })
+}
+
+pub fn every_job_ends(history: &History, disk: &Disk) -> Result<(), String> {
+    for (id, _) in &history.acknowledged {
+        ensure!(disk.state(*id).is_some_and(JobState::has_ended), "job {id} never ended");
+        let end = disk.progress[id].ended;
+        ensure!(history.runs_of(*id).all(|run| Some(run.ended) <= end), "job {id} left a process");
+    }
+    Ok(())
+}
+
+pub fn results_are_true(history: &History, disk: &Disk) -> Result<(), String> {
+    let runs: BTreeMap<_, _> = history.runs.iter().map(|run| (run.attempt, run)).collect();
+    let mut successes = BTreeMap::<JobId, u32>::new();
+    for (attempt, ended) in &disk.attempts {
+        if let Outcome::Exit(code) = ended.outcome {
+            let truth = runs.get(attempt).and_then(|run| run.outcome.as_ref());
+            ensure!(truth == Some(&ended.outcome), "{ended:?} was in fact {truth:?}");
+            *successes.entry(attempt.job).or_default() += u32::from(code == 0);
+        }
+    }
+    for attempt in runs.keys() {
+        ensure!(disk.attempts.contains_key(attempt), "{attempt:?} has no result");
+    }
+    for (id, progress) in &disk.progress {
+        let truth = successes.get(id).copied().unwrap_or(0);
+        ensure!(progress.succeeded == truth, "job {id} had {truth} successes, not {progress:?}");
+        ensure!(progress.running == 0, "job {id} still counts a running task");
+    }
+    Ok(())
+}
+
+pub fn dependencies_come_first(history: &History, disk: &Disk) -> Result<(), String> {
+    for (id, spec) in &history.acknowledged {
+        let Some(first) = history.runs_of(*id).next() else { continue };
+        for dependency in &spec.dependencies {
+            let parent = dependency.on;
+            let succeeded = disk.state(parent) == Some(JobState::Succeeded);
+            ensure!(succeeded || !dependency.needs_success, "job {id} ran, though {parent} failed");
+            // After any end, a parent that is retried may well run beside its dependent.
+            let retried = history.retries.iter().any(|(_, job)| *job == parent);
+            let waited = history.runs_of(parent).all(|run| run.ended <= first.started);
+            ensure!(waited || (retried && !dependency.needs_success), "job {id} passed {parent}");
+        }
+    }
+    Ok(())
+}
+
+pub fn array_limits_hold(history: &History, _: &Disk) -> Result<(), String> {
+    let specs = specs(history);
+    history.at_each_start(|new, alive| {
+        let job = new.attempt.job;
+        let at_once = alive.iter().filter(|run| run.attempt.job == job).count() as u32;
+        ensure!(
+            specs[&job].max_running.is_none_or(|most| at_once <= most),
+            "job {job} ran {at_once}"
+        );
+        Ok(())
+    })
+}
+
+/// No run outlives its limit and the grace, and none is called late before its limit.
+pub fn time_limits_hold(history: &History, disk: &Disk) -> Result<(), String> {
+    let specs = specs(history);
+    for run in &history.runs {
+        let job = run.attempt.job;
+        let ran = (run.ended - run.started).saturating_sub(run.frozen_for);
+        let limit = specs[&job].time_limit;
+        let in_time = limit.is_none_or(|limit| ran <= limit + GRACE);
+        ensure!(in_time || history.extended.contains(&job), "{run:?} outlived its limit");
+        let timed_out =
+            disk.attempts.get(&run.attempt).is_some_and(|e| e.outcome == Outcome::Timeout);
+        ensure!(!timed_out || limit.is_some_and(|limit| ran >= limit), "{run:?} timed out early");
+    }
+    Ok(())
+}
+
+fn specs(history: &History) -> BTreeMap<JobId, &JobSpec> {
+    history.acknowledged.iter().map(|(id, spec)| (*id, spec)).collect()
+}
+
+fn for_each_rerun(
+    history: &History,
+    mut check: impl FnMut(&Run, &Run) -> Result<(), String>,
+) -> Result<(), String> {
+    let tasks = history.runs_by_task();
+    tasks.values().flat_map(|runs| runs.windows(2)).try_for_each(|pair| check(pair[0], pair[1]))
+}

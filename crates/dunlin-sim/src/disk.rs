@@ -1,0 +1,75 @@
+//! The store, as maps. It keeps what the server's tables keep.
+
+use std::collections::BTreeMap;
+
+use dunlin_core::{
+    AttemptId, Ended, Instant, JobId, JobSpec, JobState, Progress, Record, Scheduler, StoredJob,
+    StoredWorker, TaskIndex, TaskState, WorkerId,
+};
+
+use crate::Program;
+
+#[derive(Clone, Debug)]
+pub(crate) enum Write {
+    NewJob(JobId, JobSpec, Program),
+    Record(Record),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Disk {
+    pub(crate) workers: BTreeMap<WorkerId, StoredWorker>,
+    pub(crate) jobs: BTreeMap<JobId, (JobSpec, Program)>,
+    pub progress: BTreeMap<JobId, Progress>,
+    pub(crate) tasks: BTreeMap<(JobId, TaskIndex), TaskState>,
+    pub attempts: BTreeMap<AttemptId, Ended>,
+}
+
+impl Disk {
+    pub(crate) fn apply(&mut self, write: Write) {
+        match write {
+            Write::NewJob(id, spec, program) => drop(self.jobs.insert(id, (spec, program))),
+            Write::Record(Record::Worker(worker)) => drop(self.workers.insert(worker.id, worker)),
+            Write::Record(Record::Job { job, progress }) => {
+                drop(self.progress.insert(job, progress))
+            }
+            Write::Record(Record::Task { job, task, state }) => {
+                self.tasks.remove(&(job, task));
+                self.tasks.extend(state.map(|state| ((job, task), state)));
+            }
+            Write::Record(Record::Attempt { ended, .. }) => {
+                self.attempts.insert(ended.attempt, ended);
+            }
+        }
+    }
+
+    pub fn state(&self, id: JobId) -> Option<JobState> {
+        Some(self.progress.get(&id)?.state(self.jobs.get(&id)?.0.tasks))
+    }
+
+    pub(crate) fn next_id(&self) -> JobId {
+        JobId(self.jobs.keys().last().map_or(1, |last| last.0 + 1))
+    }
+
+    pub(crate) fn job(&self, id: JobId) -> Option<StoredJob> {
+        let tasks = self.tasks.range((id, TaskIndex(0))..=(id, TaskIndex(u32::MAX)));
+        Some(StoredJob {
+            id,
+            spec: self.jobs.get(&id)?.0.clone(),
+            progress: *self.progress.get(&id)?,
+            tasks: tasks.map(|((_, task), state)| (*task, *state)).collect(),
+        })
+    }
+
+    pub(crate) fn failed_dependency(&self, spec: &JobSpec) -> Option<JobId> {
+        let needed = spec.dependencies.iter().filter(|dependency| dependency.needs_success);
+        needed
+            .map(|dependency| dependency.on)
+            .find(|id| matches!(self.state(*id), Some(JobState::Failed | JobState::Cancelled)))
+    }
+
+    pub(crate) fn restore(&self, now: Instant) -> Scheduler {
+        let jobs = self.jobs.keys().filter_map(|id| self.job(*id));
+        let unfinished = jobs.filter(|job| job.progress.ended.is_none());
+        Scheduler::restore(now, self.workers.values().cloned(), unfinished)
+    }
+}

@@ -1,0 +1,64 @@
+//! What truly happened, written down by the fake processes and users rather than by the state
+//! machines, so that it can be held against them.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use dunlin_core::{AttemptId, Instant, JobId, JobSpec, Outcome, Resources, TaskIndex};
+
+/// One process, from its start to its end.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Run {
+    pub attempt: AttemptId,
+    pub machine: usize,
+    pub request: Resources,
+    pub gpus: Vec<u16>,
+    pub started: Instant,
+    /// [`Instant::NEVER`] while it runs.
+    pub ended: Instant,
+    pub frozen_for: Duration,
+    /// Each signal that it got, in order.
+    pub signals: Vec<(Instant, i32)>,
+    /// `None` while it runs, or if it died with its worker.
+    pub outcome: Option<Outcome>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct History {
+    pub capacities: Vec<Resources>,
+    /// The jobs whose submitter was given an id.
+    pub acknowledged: Vec<(JobId, JobSpec)>,
+    /// In order of start.
+    pub runs: Vec<Run>,
+    pub worker_kills: Vec<(Instant, usize)>,
+    pub retries: Vec<(Instant, JobId)>,
+    pub extended: Vec<JobId>,
+    pub server_crashes: u32,
+}
+
+impl History {
+    pub fn runs_of(&self, job: JobId) -> impl Iterator<Item = &Run> {
+        self.runs.iter().filter(move |run| run.attempt.job == job)
+    }
+
+    pub(crate) fn runs_by_task(&self) -> BTreeMap<(JobId, TaskIndex), Vec<&Run>> {
+        let mut tasks = BTreeMap::<_, Vec<_>>::new();
+        for run in &self.runs {
+            tasks.entry((run.attempt.job, run.attempt.task)).or_default().push(run);
+        }
+        tasks
+    }
+
+    /// Calls `check` at each start, with the runs then alive. The new one is last.
+    pub(crate) fn at_each_start(
+        &self,
+        mut check: impl FnMut(&Run, &[&Run]) -> Result<(), String>,
+    ) -> Result<(), String> {
+        let mut alive: Vec<&Run> = Vec::new();
+        self.runs.iter().try_for_each(|run| {
+            alive.retain(|other| other.ended > run.started);
+            alive.push(run);
+            check(run, &alive)
+        })
+    }
+}

@@ -1,0 +1,143 @@
+//! A worker: the real node, over processes that only count down.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use dunlin_core::{
+    Action, AttemptId, Incarnation, Instant, LinkId, Node, NodeEffects, Outcome, Resources,
+};
+
+use crate::agenda::{Agenda, Event};
+use crate::history::{History, Run};
+
+pub(crate) const GRACE: Duration = Duration::from_secs(10);
+const SIGKILL: i32 = 9;
+const SIGTERM: i32 = 15;
+
+/// What a job's command does.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Program {
+    pub runtime: Duration,
+    /// Every task whose index is a multiple of this fails its first `failing_attempts`.
+    pub failing_stride: u32,
+    pub failing_attempts: u32,
+    pub ignores_sigterm: bool,
+}
+
+#[derive(Debug)]
+struct Process {
+    /// Its place in the history.
+    run: usize,
+    program: Program,
+    due: Instant,
+    frozen_since: Option<Instant>,
+    outcome: Outcome,
+}
+
+#[derive(Debug)]
+pub(crate) struct Machine {
+    index: usize,
+    pub(crate) node: Node<Program>,
+    pub(crate) link: Option<LinkId>,
+    pub(crate) effects: NodeEffects<Program>,
+    processes: BTreeMap<AttemptId, Process>,
+}
+
+impl Machine {
+    pub(crate) fn boot(index: usize, incarnation: Incarnation, capacity: Resources) -> Self {
+        let node = Node::new(format!("worker-{index}"), incarnation, capacity, GRACE);
+        Self {
+            index,
+            node,
+            link: None,
+            effects: NodeEffects::default(),
+            processes: BTreeMap::new(),
+        }
+    }
+
+    /// Its launchers kill everything.
+    pub(crate) fn die(&mut self, now: Instant, history: &mut History) {
+        for process in std::mem::take(&mut self.processes).into_values() {
+            history.runs[process.run].ended = now;
+            history.runs[process.run].frozen_for += now - process.frozen_since.unwrap_or(now);
+        }
+    }
+
+    pub(crate) fn process_due(&mut self, now: Instant, attempt: AttemptId, history: &mut History) {
+        let is_due = |process: &Process| process.due <= now && process.frozen_since.is_none();
+        if self.processes.get(&attempt).is_some_and(is_due)
+            && let Some(Process { run, outcome, .. }) = self.processes.remove(&attempt)
+        {
+            (history.runs[run].ended, history.runs[run].outcome) = (now, Some(outcome.clone()));
+            self.node.handle_exit(now, attempt, outcome, None, &mut self.effects);
+        }
+    }
+
+    pub(crate) fn carry_out_actions(&mut self, agenda: &mut Agenda, history: &mut History) {
+        let now = agenda.now;
+        for action in std::mem::take(&mut self.effects.actions) {
+            let attempt = match action {
+                Action::Start { attempt, request, gpus, command } => {
+                    self.processes
+                        .insert(attempt, Process::new(now, attempt, command, history.runs.len()));
+                    history.runs.push(Run {
+                        attempt,
+                        machine: self.index,
+                        request,
+                        gpus,
+                        started: now,
+                        ended: Instant::NEVER,
+                        frozen_for: Duration::ZERO,
+                        signals: Vec::new(),
+                        outcome: None,
+                    });
+                    attempt
+                }
+                Action::Warn { attempt, signal } => self.signal(now, attempt, signal, history),
+                Action::Terminate(attempt) => self.signal(now, attempt, SIGTERM, history),
+                Action::Kill(attempt) => self.signal(now, attempt, SIGKILL, history),
+                Action::Freeze(attempt) => {
+                    self.process(attempt).frozen_since = Some(now);
+                    attempt
+                }
+                Action::Thaw(attempt) => {
+                    let process = self.process(attempt);
+                    let paused = now - process.frozen_since.take().expect("only the frozen thaw");
+                    process.due = process.due + paused;
+                    history.runs[process.run].frozen_for += paused;
+                    attempt
+                }
+            };
+            agenda
+                .add(self.process(attempt).due, Event::ProcessDue { machine: self.index, attempt });
+        }
+    }
+
+    fn signal(
+        &mut self,
+        now: Instant,
+        attempt: AttemptId,
+        signal: i32,
+        history: &mut History,
+    ) -> AttemptId {
+        let process = self.process(attempt);
+        history.runs[process.run].signals.push((now, signal));
+        if signal == SIGKILL || (signal == SIGTERM && !process.program.ignores_sigterm) {
+            (process.due, process.outcome) = (now, Outcome::Signal(signal));
+        }
+        attempt
+    }
+
+    fn process(&mut self, attempt: AttemptId) -> &mut Process {
+        self.processes.get_mut(&attempt).expect("a node acts only on attempts that run")
+    }
+}
+
+impl Process {
+    fn new(now: Instant, attempt: AttemptId, program: Program, run: usize) -> Self {
+        let fails = attempt.number <= program.failing_attempts
+            && attempt.task.0.is_multiple_of(program.failing_stride);
+        let outcome = Outcome::Exit(fails.into());
+        Self { run, program, due: now + program.runtime, frozen_since: None, outcome }
+    }
+}

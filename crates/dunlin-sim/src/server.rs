@@ -1,0 +1,77 @@
+//! The server: the real scheduler, behind a transaction that a crash takes with it.
+
+use std::collections::BTreeSet;
+
+use dunlin_core::{Effects, Grant, Instant, JobId, JobSpec, LinkId, Order, Refusal, Scheduler};
+
+use crate::disk::{Disk, Write};
+use crate::{History, Program};
+
+#[derive(Debug)]
+pub(crate) struct Server {
+    pub(crate) scheduler: Scheduler,
+    pub(crate) links: BTreeSet<LinkId>,
+    /// The disk as the open transaction sees it.
+    pub(crate) view: Disk,
+    uncommitted: Vec<Write>,
+    effects: Effects,
+    pub(crate) commit_is_due: bool,
+}
+
+impl Server {
+    pub(crate) fn start(now: Instant, disk: &Disk) -> Self {
+        Self {
+            scheduler: disk.restore(now),
+            links: BTreeSet::new(),
+            view: disk.clone(),
+            uncommitted: Vec::new(),
+            effects: Effects::default(),
+            commit_is_due: false,
+        }
+    }
+
+    pub(crate) fn submit(
+        &mut self,
+        now: Instant,
+        spec: JobSpec,
+        program: Program,
+    ) -> Result<JobId, Refusal> {
+        let id = self.view.next_id();
+        self.scheduler.submit(now, id, spec.clone(), self.view.failed_dependency(&spec))?;
+        self.write(Write::NewJob(id, spec, program));
+        Ok(id)
+    }
+
+    pub(crate) fn poll(&mut self, now: Instant) {
+        self.scheduler.poll(now, &mut self.effects);
+        for record in std::mem::take(&mut self.effects.records) {
+            self.write(Write::Record(record));
+        }
+    }
+
+    /// Returns the orders that may now be sent.
+    pub(crate) fn commit(
+        &mut self,
+        disk: &mut Disk,
+        history: &mut History,
+    ) -> Vec<(LinkId, Order<Program>)> {
+        self.commit_is_due = false;
+        for write in self.uncommitted.drain(..) {
+            if let Write::NewJob(id, spec, _) = &write {
+                history.acknowledged.push((*id, spec.clone()));
+            }
+            disk.apply(write);
+        }
+        let program_of = |grant: &Grant| disk.jobs[&grant.job].1;
+        self.effects
+            .orders
+            .drain(..)
+            .map(|(link, order)| (link, order.with_command(program_of)))
+            .collect()
+    }
+
+    fn write(&mut self, write: Write) {
+        self.view.apply(write.clone());
+        self.uncommitted.push(write);
+    }
+}

@@ -1,0 +1,78 @@
+//! The seeded fault test. `DUNLIN_SEEDS=17..18` replays one seed, and a wider range searches more.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use dunlin_core::{Bytes, Dependency, Instant, JobId, Outcome};
+use dunlin_sim::checkers::{self, Checker};
+use dunlin_sim::{Disk, History, faults};
+
+fn seeds() -> Range<u64> {
+    let text = std::env::var("DUNLIN_SEEDS").unwrap_or("0..1000".into());
+    let (first, end) = text.split_once("..").expect("DUNLIN_SEEDS is FIRST..END");
+    first.parse().unwrap()..end.parse().unwrap()
+}
+
+#[test]
+fn the_guarantees_hold_under_faults() {
+    for seed in seeds() {
+        let cluster = faults::play(seed);
+        for check in checkers::ALL {
+            if let Err(complaint) = check(&cluster.history, &cluster.disk) {
+                panic!("seed {seed}: {complaint}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_seed_always_plays_out_the_same() {
+    assert_eq!(faults::play(7).history, faults::play(7).history);
+    assert_ne!(faults::play(7).history, faults::play(8).history);
+}
+
+#[test]
+fn the_scenarios_reach_every_kind_of_trouble() {
+    let clusters: Vec<_> = (0..20).map(faults::play).collect();
+    let outcomes = || clusters.iter().flat_map(|cluster| cluster.disk.attempts.values());
+    for outcome in [Outcome::Exit(1), Outcome::Timeout, Outcome::WorkerLost, Outcome::Cancelled] {
+        assert!(outcomes().any(|ended| ended.outcome == outcome), "no {outcome:?}");
+    }
+    assert!(clusters.iter().map(|cluster| cluster.history.server_crashes).sum::<u32>() > 100);
+    let runs = || clusters.iter().flat_map(|cluster| &cluster.history.runs);
+    assert!(runs().any(|run| !run.frozen_for.is_zero()));
+    assert!(runs().any(|run| !run.gpus.is_empty()));
+}
+
+#[test]
+fn each_checker_notices_its_own_violation() {
+    type Forgery = fn(&mut History, &mut Disk);
+    let run_twice: Forgery = |history, _| history.runs.insert(0, history.runs[0].clone());
+    let forgeries: [(Checker, Forgery); 9] = [
+        (checkers::acknowledged_jobs_are_kept, |history, _| history.acknowledged[1].0 = JobId(1)),
+        (checkers::attempts_never_overlap, run_twice),
+        (checkers::tasks_run_again_only_with_cause, |history, _| history.worker_kills.clear()),
+        (checkers::nothing_is_double_booked, |history, _| history.runs[0].request.mem = Bytes::MAX),
+        (checkers::every_job_ends, |history, _| history.runs[0].ended = Instant::NEVER),
+        (checkers::results_are_true, |_, disk| drop(disk.attempts.pop_first())),
+        (checkers::dependencies_come_first, |history, _| {
+            for (id, spec) in &mut history.acknowledged {
+                spec.dependencies.push(Dependency { on: *id, needs_success: false });
+            }
+        }),
+        (checkers::array_limits_hold, |history, _| {
+            history.acknowledged.iter_mut().for_each(|(_, spec)| spec.max_running = Some(1));
+        }),
+        (checkers::time_limits_hold, |history, _| {
+            let limit = Some(Duration::from_secs(3600));
+            history.acknowledged.iter_mut().for_each(|(_, spec)| spec.time_limit = limit);
+        }),
+    ];
+    for (index, (check, forge)) in forgeries.into_iter().enumerate() {
+        let noticed = (0..10).map(faults::play).any(|mut cluster| {
+            forge(&mut cluster.history, &mut cluster.disk);
+            check(&cluster.history, &cluster.disk).is_err()
+        });
+        assert!(noticed, "checker {index} missed its forgery");
+    }
+}

@@ -1,0 +1,194 @@
+//! Seeing one attempt through, from its start until its last process is gone.
+
+use std::os::fd::AsFd;
+use std::os::unix::process::ExitStatusExt;
+use std::time::{Duration, Instant};
+
+use dunlin_core::{Outcome, Usage};
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::signal::Signal;
+use nix::unistd::Pid;
+
+use super::Launcher;
+use super::meter::Meter;
+use super::output::Output;
+use super::start::Started;
+use crate::launch::{Instruction, Notice};
+use crate::processes::{descendants, signal_all};
+use crate::sys::{Reaped, reap};
+
+const KILL_PERIOD: Duration = Duration::from_millis(5);
+const NOTICE_PERIOD: Duration = Duration::from_millis(90);
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Stage {
+    Running,
+    /// Every process has had SIGTERM, and keeps its grace even if the command exits first.
+    Terminating,
+    Killing,
+}
+
+pub(super) struct Attempt {
+    command: Pid,
+    outputs: [Output; 2],
+    meter: Meter,
+    stage: Stage,
+    /// How the command itself ended.
+    exit: Option<Outcome>,
+    /// What we killed it for, which counts for more.
+    fault: Option<Outcome>,
+    cpu_time: Duration,
+    last_notice: Instant,
+    worker_is_gone: bool,
+}
+
+/// Which of the things that we wait on is ready.
+#[derive(Default)]
+struct Ready {
+    child_exit: bool,
+    instruction: bool,
+    outputs: [bool; 2],
+}
+
+impl Attempt {
+    pub(super) fn new(Started { pid, outputs, meter }: Started) -> Self {
+        Self {
+            command: pid,
+            outputs,
+            meter,
+            stage: Stage::Running,
+            exit: None,
+            fault: None,
+            cpu_time: Duration::ZERO,
+            last_notice: Instant::now(),
+            worker_is_gone: false,
+        }
+    }
+
+    pub(super) fn see_through(mut self, launcher: &mut Launcher) -> (Outcome, Usage) {
+        loop {
+            let until_sample = self.meter.due.saturating_duration_since(Instant::now());
+            let ready = self.wait(
+                launcher,
+                if self.stage == Stage::Killing { KILL_PERIOD } else { until_sample },
+            );
+            self.pump(ready.outputs);
+            if ready.instruction {
+                self.obey(launcher);
+            }
+            if ready.child_exit && self.reap_all(launcher) {
+                break;
+            }
+            if self.stage == Stage::Killing {
+                launcher.enclosure.kill();
+            } else if Instant::now() >= self.meter.due {
+                self.sample(launcher);
+            }
+        }
+        while self.pump(self.wait(launcher, Duration::ZERO).outputs) {}
+        self.check_memory(launcher);
+
+        let [stdout, stderr] = self.outputs.map(|output| output.written());
+        let usage = Usage { cpu_time: self.cpu_time, peak_mem: self.meter.peak(), stdout, stderr };
+        (self.fault.or(self.exit).unwrap_or(Outcome::WorkerLost), usage)
+    }
+
+    fn wait(&self, launcher: &Launcher, timeout: Duration) -> Ready {
+        let control = (!self.worker_is_gone).then(|| launcher.control.0.as_fd());
+        let sources = [
+            Some(launcher.child_exits.as_fd()),
+            control,
+            self.outputs[0].pipe(),
+            self.outputs[1].pipe(),
+        ];
+        let mut fds: Vec<_> =
+            sources.iter().flatten().map(|fd| PollFd::new(*fd, PollFlags::POLLIN)).collect();
+        // Rounded up, or the last millisecond before a sample would be a busy wait.
+        let millis = u16::try_from(timeout.as_micros().div_ceil(1000)).unwrap_or(u16::MAX);
+        if poll(&mut fds, PollTimeout::from(millis)).is_err() {
+            return Ready::default();
+        }
+        let mut answers = fds.iter().map(|fd| fd.any().unwrap_or(true));
+        let [child_exit, instruction, stdout, stderr] =
+            sources.map(|fd| fd.and_then(|_| answers.next()).unwrap_or(false));
+        Ready { child_exit, instruction, outputs: [stdout, stderr] }
+    }
+
+    /// Returns whether there was anything to move.
+    fn pump(&mut self, readable: [bool; 2]) -> bool {
+        for stream in (0..2).filter(|stream| readable[*stream]) {
+            if let Err(message) = self.outputs[stream].pump() {
+                self.fail(Outcome::Output { message });
+            }
+        }
+        readable.contains(&true)
+    }
+
+    fn obey(&mut self, launcher: &mut Launcher) {
+        match launcher.control.receive() {
+            None => (self.worker_is_gone, self.stage) = (true, Stage::Killing),
+            Some(Instruction::Warn(signal)) => {
+                if let (Ok(signal), None) = (Signal::try_from(signal), &self.exit) {
+                    signal_all([self.command], signal);
+                }
+            }
+            Some(Instruction::Terminate) => {
+                self.stage = self.stage.max(Stage::Terminating);
+                signal_all(descendants(Pid::this()), Signal::SIGTERM);
+            }
+            Some(Instruction::Kill) => self.stage = Stage::Killing,
+            Some(Instruction::Freeze) => launcher.enclosure.set_frozen(true),
+            Some(Instruction::Thaw) => launcher.enclosure.set_frozen(false),
+            Some(Instruction::Launch(_)) => {
+                unreachable!("the worker gives a launcher one attempt at a time")
+            }
+        }
+    }
+
+    /// Returns whether no process is left.
+    fn reap_all(&mut self, launcher: &mut Launcher) -> bool {
+        launcher.child_exits.read_signal().ok();
+        loop {
+            match reap() {
+                Reaped::NoChildren => return true,
+                Reaped::NoneYet => return false,
+                Reaped::Child { pid, status, cpu_time, max_rss } => {
+                    self.cpu_time += cpu_time;
+                    self.meter.note_exit(max_rss);
+                    if pid == self.command && self.exit.is_none() {
+                        self.exit = status
+                            .code()
+                            .map(Outcome::Exit)
+                            .or(status.signal().map(Outcome::Signal));
+                        if self.stage == Stage::Running {
+                            self.stage = Stage::Killing;
+                        }
+                    }
+                }
+            }
+        }
+    }
+
+    fn sample(&mut self, launcher: &mut Launcher) {
+        launcher.enclosure.spend();
+        let working_set = self.meter.sample(launcher.enclosure.cgroup());
+        self.check_memory(launcher);
+        if self.last_notice.elapsed() >= NOTICE_PERIOD {
+            self.last_notice = Instant::now();
+            launcher.control.send(&Notice::WorkingSet(working_set));
+        }
+    }
+
+    /// On v1 the kernel kills only one process, and the rest are ours to kill.
+    fn check_memory(&mut self, launcher: &mut Launcher) {
+        if self.meter.is_over_limit(launcher.enclosure.cgroup()) {
+            launcher.enclosure.spend();
+            self.fail(Outcome::OutOfMemory);
+        }
+    }
+
+    fn fail(&mut self, fault: Outcome) {
+        self.fault.get_or_insert(fault);
+        self.stage = Stage::Killing;
+    }
+}

@@ -1,0 +1,168 @@
+//! The worker's pool of launchers: one above each running attempt, and reused after it.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fs::File;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use dunlin_core::{AttemptId, Bytes};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::sys::signal::Signal;
+use nix::sys::wait::waitpid;
+use nix::unistd::Pid;
+use tokio::io::AsyncWriteExt;
+use tokio::net::UnixStream;
+use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
+use tokio::sync::mpsc::UnboundedSender;
+use tokio_stream::StreamExt;
+use tokio_util::codec::{FramedRead, LengthDelimitedCodec};
+
+use crate::cgroup::Cgroup;
+use crate::launch::{Instruction, Launch, Setup, frame};
+use crate::processes::{children, descendants, signal_all};
+use crate::worker::Event;
+
+struct Launcher {
+    control: OwnedWriteHalf,
+    attempt: Option<AttemptId>,
+    working_set: Bytes,
+}
+
+pub(crate) struct Launchers {
+    all: BTreeMap<Pid, Launcher>,
+    idle: Vec<Pid>,
+    busy: HashMap<AttemptId, Pid>,
+    events: UnboundedSender<Event>,
+    host: String,
+    tree: Option<Cgroup>,
+    lock: File,
+    open_files: u64,
+}
+
+impl Launchers {
+    pub(crate) fn new(
+        host: String,
+        tree: Option<Cgroup>,
+        lock: File,
+        events: UnboundedSender<Event>,
+    ) -> io::Result<Self> {
+        // If a launcher is killed, its orphans come to us.
+        nix::sys::prctl::set_child_subreaper(true)?;
+        // Each launcher takes a socket.
+        let (open_files, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
+        setrlimit(Resource::RLIMIT_NOFILE, most, most).ok();
+        Ok(Self {
+            all: BTreeMap::new(),
+            idle: Vec::new(),
+            busy: HashMap::new(),
+            events,
+            host,
+            tree,
+            lock,
+            open_files,
+        })
+    }
+
+    pub(crate) async fn launch(&mut self, attempt: AttemptId, launch: Launch) -> io::Result<()> {
+        let pid = match self.idle.pop() {
+            Some(pid) => pid,
+            None => self.spawn().await?,
+        };
+        self.all.entry(pid).and_modify(|launcher| launcher.attempt = Some(attempt));
+        self.busy.insert(attempt, pid);
+        self.instruct(attempt, &Instruction::Launch(launch.into())).await;
+        Ok(())
+    }
+
+    /// If the launcher is dead, its reader is about to say so.
+    pub(crate) async fn instruct(&mut self, attempt: AttemptId, instruction: &Instruction) {
+        if let Some(launcher) = self.busy.get(&attempt).and_then(|pid| self.all.get_mut(pid)) {
+            launcher.control.write_all(&frame(instruction)).await.ok();
+        }
+    }
+
+    pub(crate) fn note_working_set(&mut self, pid: Pid, working_set: Bytes) {
+        self.all.entry(pid).and_modify(|launcher| launcher.working_set = working_set);
+    }
+
+    pub(crate) fn working_set(&self) -> Bytes {
+        Bytes(self.all.values().map(|launcher| launcher.working_set.0).sum())
+    }
+
+    /// Frees a launcher whose attempt has ended, and says which that was.
+    pub(crate) fn release(&mut self, pid: Pid) -> Option<AttemptId> {
+        let launcher = self.all.get_mut(&pid)?;
+        let attempt = launcher.attempt.take()?;
+        launcher.working_set = Bytes(0);
+        self.busy.remove(&attempt);
+        self.idle.push(pid);
+        Some(attempt)
+    }
+
+    /// Clears up after a launcher that died, and says which attempt went with it.
+    pub(crate) fn bury(&mut self, pid: Pid) -> Option<AttemptId> {
+        let attempt = self.release(pid);
+        self.idle.retain(|idle| *idle != pid);
+        self.all.remove(&pid);
+        waitpid(pid, None).ok();
+        self.tree.as_ref().inspect(|tree| tree.child(&leaf_name(pid)).destroy());
+        loop {
+            let orphans: Vec<_> = children(Pid::this())
+                .into_iter()
+                .filter(|child| !self.all.contains_key(child))
+                .collect();
+            if orphans.is_empty() {
+                return attempt;
+            }
+            for orphan in orphans {
+                signal_all(descendants(orphan).into_iter().chain([orphan]), Signal::SIGKILL);
+                waitpid(orphan, None).ok();
+            }
+        }
+    }
+
+    /// Lets every launcher go, and waits until it has.
+    pub(crate) fn dismiss(self) {
+        let pids: Vec<_> = self.all.into_keys().collect();
+        for pid in pids {
+            waitpid(pid, None).ok();
+        }
+    }
+
+    /// Runs this very binary even if its file has since been replaced.
+    async fn spawn(&mut self) -> io::Result<Pid> {
+        let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
+        ours.set_nonblocking(true)?;
+        let (notices, mut control) = UnixStream::from_std(ours)?.into_split();
+        let mut command = Command::new("/proc/self/exe");
+        command
+            .arg0("dunlin")
+            .arg("launcher")
+            .stdin(OwnedFd::from(theirs))
+            .stdout(self.lock.try_clone()?);
+        let pid = Pid::from_raw(command.spawn()?.id().cast_signed());
+
+        let cgroup = self.tree.clone().map(|tree| (tree, leaf_name(pid)));
+        let setup = Setup { host: self.host.clone(), cgroup, open_files: self.open_files };
+        control.write_all(&frame(&setup)).await.ok();
+        tokio::spawn(relay(pid, notices, self.events.clone()));
+        self.all.insert(pid, Launcher { control, attempt: None, working_set: Bytes(0) });
+        Ok(pid)
+    }
+}
+
+fn leaf_name(launcher: Pid) -> String {
+    format!("launcher-{launcher}")
+}
+
+async fn relay(pid: Pid, notices: OwnedReadHalf, events: UnboundedSender<Event>) {
+    let mut frames = FramedRead::new(notices, LengthDelimitedCodec::new());
+    while let Some(Ok(frame)) = frames.next().await
+        && let Ok(notice) = postcard::from_bytes(&frame)
+    {
+        events.send(Event::Notice(pid, notice)).ok();
+    }
+    events.send(Event::LauncherDied(pid)).ok();
+}

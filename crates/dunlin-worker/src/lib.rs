@@ -1,0 +1,19 @@
+//! The worker: it drives a [`Node`](dunlin_core::Node) with orders from the server, and runs
+//! each attempt under a launcher, which is a small process of its own.
+
+mod cgroup;
+mod launch;
+mod launcher;
+mod launchers;
+mod link;
+mod machine;
+mod processes;
+mod succession;
+#[allow(unsafe_code)]
+mod sys;
+mod worker;
+
+pub use launcher::run_launcher;
+pub use succession::MARKER_VARIABLE;
+pub use sys::daemonize;
+pub use worker::run_worker;

@@ -1,0 +1,106 @@
+//! What this machine offers, and whether its memory is running out.
+
+use std::process::{Command, Stdio};
+
+use anyhow::Context;
+use dunlin_core::{Bytes, MilliCpus, Resources, WorkerSettings};
+use procfs::{Current, Meminfo};
+
+use crate::cgroup::{Cgroup, inherited_memory_limit};
+
+#[derive(Debug)]
+pub(crate) struct Machine {
+    pub(crate) name: String,
+    pub(crate) capacity: Resources,
+    /// Each GPU as `CUDA_VISIBLE_DEVICES` names it.
+    pub(crate) gpus: Vec<String>,
+}
+
+impl Machine {
+    pub(crate) fn discover(settings: &WorkerSettings) -> anyhow::Result<Self> {
+        let total = Bytes(Meminfo::current().context("cannot read /proc/meminfo")?.mem_total);
+        // This heeds the affinity mask and a cgroup's quota.
+        let cpus = MilliCpus(std::thread::available_parallelism()?.get() as u64 * 1000);
+        let gpus = choose_gpus(settings.gpus, visible_gpus);
+        Ok(Self {
+            name: nix::unistd::gethostname()?.to_string_lossy().into(),
+            capacity: Resources {
+                cpus: settings.cpus.unwrap_or(cpus),
+                mem: settings
+                    .mem
+                    .unwrap_or(inherited_memory_limit().map_or(total, |limit| limit.min(total))),
+                gpus: gpus.len() as u64,
+                named: settings.resources.clone(),
+            },
+            gpus,
+        })
+    }
+
+    /// True when tasks use nine tenths of the worker's memory, or whoever it may be has left the
+    /// machine less than a twentieth of its own, and less than 1G.
+    pub(crate) fn is_short_of_memory(&self, used_by_tasks: Bytes) -> bool {
+        let is_drained = |info: Meminfo| {
+            info.mem_available.is_some_and(|free| free < (info.mem_total / 20).min(1 << 30))
+        };
+        used_by_tasks.0 >= self.capacity.mem.0 / 10 * 9 || Meminfo::current().is_ok_and(is_drained)
+    }
+}
+
+/// A Slurm allocation or a pod says through the variable which GPUs are ours.
+fn visible_gpus() -> Vec<String> {
+    let list = std::env::var("CUDA_VISIBLE_DEVICES").unwrap_or_else(|_| {
+        let mut query = Command::new("nvidia-smi");
+        let answer = query
+            .args(["--query-gpu=index", "--format=csv,noheader"])
+            .stdin(Stdio::null())
+            .output();
+        let listed = answer.ok().filter(|answer| answer.status.success());
+        listed.map(|answer| String::from_utf8_lossy(&answer.stdout).into()).unwrap_or_default()
+    });
+    let is_device = |name: &&str| {
+        name.parse::<u32>().is_ok() || name.starts_with("GPU-") || name.starts_with("MIG-")
+    };
+    // CUDA too stops at the first entry that names no device, such as `-1`.
+    list.split([',', '\n']).map(str::trim).take_while(is_device).map(Into::into).collect()
+}
+
+/// A declared count takes the visible GPUs first, and makes up the rest with unused indices.
+fn choose_gpus(declared: Option<u16>, visible: impl FnOnce() -> Vec<String>) -> Vec<String> {
+    let visible = if declared == Some(0) { Vec::new() } else { visible() };
+    let count = declared.map_or(visible.len(), usize::from);
+    let others = (0..).map(|index: u32| index.to_string()).filter(|index| !visible.contains(index));
+    visible.iter().cloned().chain(others).take(count).collect()
+}
+
+/// What `status` says about the worker's isolation: its kind, and what is weaker than it could be.
+pub(crate) fn describe_isolation(tree: Option<&Cgroup>) -> (String, Vec<String>) {
+    let has = |controller: fn(&Cgroup) -> bool| tree.is_some_and(controller);
+    let caveats = [
+        (
+            has(Cgroup::has_memory),
+            "no memory controller: --mem is enforced by polling, so a task can overshoot it for a moment, \
+             and tasks without --mem are not held to worker.mem",
+        ),
+        (
+            has(Cgroup::has_cpu),
+            "no CPU controller: a task with more threads than --cpus takes time from its neighbours",
+        ),
+        (has(Cgroup::has_freezer), "no freezer: suspend uses SIGSTOP, which a task can notice"),
+    ];
+    let kind =
+        tree.map_or("none".into(), |tree| format!("cgroup-{:?}", tree.version).to_lowercase());
+    (kind, caveats.into_iter().filter(|(has, _)| !has).map(|(_, caveat)| caveat.into()).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn declared_gpus_start_from_the_visible_ones_and_never_repeat() {
+        let visible = || vec!["1".to_owned(), "5".to_owned()];
+        assert_eq!(choose_gpus(None, visible), ["1", "5"]);
+        assert_eq!(choose_gpus(Some(1), visible), ["1"]);
+        assert_eq!(choose_gpus(Some(4), visible), ["1", "5", "0", "2"]);
+    }
+}

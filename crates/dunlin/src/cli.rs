@@ -1,0 +1,151 @@
+//! The commands and their flags. The comments here are the `--help` text.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand};
+use dunlin_api::JobRef;
+use dunlin_core::units::parse_duration;
+
+use crate::job_options::JobOptions;
+use crate::selection::Selection;
+
+/// A batch scheduler for machines that people share.
+///
+/// Try `dunlin run -- echo hello`. A personal server starts when it is first needed.
+#[derive(Debug, Parser)]
+#[command(name = "dunlin", version, max_term_width = 100)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    pub(crate) command: Command,
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Command {
+    /// Submit a job, stream its output, and exit as it did. Ctrl-C cancels it
+    Run(JobOptions),
+    /// Submit a job, and print its id once it is on disk
+    Submit {
+        #[command(flatten)]
+        format: Format,
+        #[command(flatten)]
+        options: JobOptions,
+    },
+    /// List the jobs that haven't ended, and the latest 20 that have
+    List {
+        /// List every job in the history
+        #[arg(short, long)]
+        all: bool,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Show a job, and its attempts with what they used
+    Show {
+        /// Show this task's attempts, rather than those of the first hundred tasks
+        #[arg(long, value_name = "N")]
+        task: Option<u64>,
+        #[command(flatten)]
+        target: OneJob,
+    },
+    /// Say what a job waits for, and what would help
+    Why(OneJob),
+    /// Print a job's output, task by task
+    Logs(LogsOptions),
+    /// Wait for jobs to end, and exit 0 only if all succeeded
+    Wait(ManyJobs),
+    /// End jobs. Their tasks get SIGTERM, and SIGKILL 10 s later
+    Cancel(ManyJobs),
+    /// Run a job's failed and cancelled tasks again, under the same id
+    Retry(OneJob),
+    /// Freeze a job's tasks, and lend out their CPUs
+    Suspend(OneJob),
+    /// Thaw a suspended job
+    Resume(OneJob),
+    /// Add to a job's time limit, even while it runs
+    Extend {
+        #[command(flatten)]
+        target: OneJob,
+        /// How much to add, such as 30m
+        #[arg(value_parser = parse_duration)]
+        duration: Duration,
+    },
+    /// Show the server and its workers. Never starts a server
+    Status(Format),
+    /// Stop the server and its worker. Queued jobs stay for the next start
+    Stop {
+        /// Stop even though tasks run. They are ended, and run again at the next start
+        #[arg(long)]
+        now: bool,
+    },
+    /// Run the server in the foreground
+    Server(ServerOptions),
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+
+    /// The worker that a server starts, with the home's worker lock as its standard input
+    #[command(hide = true)]
+    OwnWorker { home: PathBuf, settings: String },
+    /// What a worker puts above each attempt
+    #[command(hide = true)]
+    Launcher,
+}
+
+#[derive(Clone, Copy, Debug, Args)]
+pub(crate) struct Format {
+    /// Print JSON
+    #[arg(long)]
+    pub(crate) json: bool,
+}
+
+#[derive(Clone, Copy, Debug, Args)]
+pub(crate) struct OneJob {
+    /// An id, or `last`
+    pub(crate) job: JobRef,
+    #[command(flatten)]
+    pub(crate) format: Format,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct ManyJobs {
+    /// Ids, ranges such as 3-9, or `last`
+    #[arg(required = true, value_name = "JOB", value_delimiter = ',')]
+    pub(crate) jobs: Vec<Selection>,
+    #[command(flatten)]
+    pub(crate) format: Format,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct LogsOptions {
+    /// An id, or `last`
+    pub(crate) job: JobRef,
+    /// Print only this task of an array
+    #[arg(long, value_name = "N")]
+    pub(crate) task: Option<u64>,
+    /// Print standard error, rather than standard output
+    #[arg(long)]
+    pub(crate) stderr: bool,
+    /// Print each task's earlier attempts too, rather than only its latest
+    #[arg(long)]
+    pub(crate) all_attempts: bool,
+    /// Keep printing until the job ends
+    #[arg(short, long)]
+    pub(crate) follow: bool,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct ServerOptions {
+    /// Start no worker on this machine
+    #[arg(long)]
+    pub(crate) no_worker: bool,
+    /// Override a setting of dunlin.toml
+    #[arg(long = "set", value_name = "KEY=VALUE", value_parser = parse_assignment)]
+    pub(crate) overrides: Vec<(String, String)>,
+    /// Detach, say on standard error if the start fails, and leave when idle
+    #[arg(long, hide = true)]
+    pub(crate) on_demand: bool,
+}
+
+pub(crate) fn parse_assignment(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.split_once('=').ok_or("write NAME=VALUE")?;
+    Ok((name.into(), value.into()))
+}

@@ -1,0 +1,68 @@
+//! `list`.
+
+use std::collections::BTreeMap;
+use std::iter;
+
+use dunlin_api::{Job, ListQuery};
+use dunlin_core::JobId;
+
+use crate::cli::Format;
+use crate::exit::warn;
+use crate::session::Session;
+use crate::text::{command_line, print_json, print_table, shorten, span, task_counts};
+
+const RECENT: usize = 20;
+
+pub(super) async fn list(all: bool, format: Format) -> anyhow::Result<()> {
+    let mut session = Session::new()?;
+    // Unfinished jobs first: one that ends meanwhile is then seen twice, rather than not at all.
+    let mut jobs = every_page(&mut session, if all { None } else { Some(false) }).await?;
+    let mut has_more = false;
+    if !all {
+        let query = ListQuery { ended: Some(true), before: None, limit: Some(RECENT as u32 + 1) };
+        let recent = session.call(async |client| client.list(query).await).await?;
+        has_more = recent.len() > RECENT;
+        jobs.extend(recent.into_iter().take(RECENT).map(|job| (job.id, job)));
+    }
+
+    if format.json {
+        return print_json(&jobs.values().collect::<Vec<_>>());
+    }
+    if jobs.is_empty() {
+        warn("there are no jobs; try `dunlin run -- echo hello`");
+        return Ok(());
+    }
+    let header = ["ID", "NAME", "STATE", "TASKS", "TIME", "COMMAND"].map(String::from);
+    print_table(iter::once(header).chain(jobs.values().map(row)))?;
+    if has_more {
+        warn("more jobs have ended; --all lists them");
+    }
+    Ok(())
+}
+
+async fn every_page(
+    session: &mut Session,
+    ended: Option<bool>,
+) -> anyhow::Result<BTreeMap<JobId, Job>> {
+    let mut jobs = BTreeMap::new();
+    loop {
+        let query = ListQuery { ended, before: jobs.keys().next().copied(), limit: None };
+        let page = session.call(async |client| client.list(query).await).await?;
+        let is_last = page.len() < ListQuery::PAGE as usize;
+        jobs.extend(page.into_iter().map(|job| (job.id, job)));
+        if is_last {
+            return Ok(jobs);
+        }
+    }
+}
+
+fn row(job: &Job) -> [String; 6] {
+    [
+        job.id.to_string(),
+        shorten(&job.name, 24),
+        job.state.to_string(),
+        if job.tasks.total == 1 { "1".into() } else { task_counts(job.tasks) },
+        span(job.started, job.ended),
+        shorten(&command_line(&job.submission.command), 48),
+    ]
+}

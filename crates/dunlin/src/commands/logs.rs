@@ -1,0 +1,34 @@
+//! `logs`.
+
+use std::io;
+use std::time::Duration;
+
+use dunlin_api::Stream;
+
+use crate::cli::LogsOptions;
+use crate::exit::warn;
+use crate::follow::{Follower, Tap};
+use crate::session::Session;
+use crate::text::misfortune;
+
+pub(super) async fn logs(options: LogsOptions) -> anyhow::Result<()> {
+    let mut session = Session::new()?;
+    let mut job = session.job(options.job, Duration::ZERO).await?;
+    let stream = if options.stderr { Stream::Stderr } else { Stream::Stdout };
+    let follower = Follower::new(
+        job.id,
+        vec![Tap::new(stream, io::stdout())],
+        options.task,
+        !options.all_attempts,
+    );
+    if options.follow {
+        job = follower.follow(&mut session).await?;
+    } else {
+        follower.print(&mut session, &job).await?;
+    }
+    // Someone who looks here for why it failed would otherwise find nothing.
+    if job.failures.first().is_some_and(|failure| failure.ending.message.is_some()) {
+        misfortune(&job).inspect(|line| warn(line));
+    }
+    Ok(())
+}

@@ -1,0 +1,56 @@
+//! What each command does.
+
+mod cluster;
+mod control;
+mod daemons;
+mod list;
+mod logs;
+mod run;
+mod show;
+mod wait;
+
+use std::process::ExitCode;
+
+use clap::CommandFactory;
+
+use crate::cli::{Cli, Command};
+use crate::text::print_line;
+
+pub(crate) fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
+    match command {
+        Command::Run(options) => return block_on(run::run(options)),
+        Command::Wait(jobs) => return block_on(wait::wait(jobs)),
+        Command::Submit { options, format } => block_on(run::submit(options, format)),
+        Command::List { all, format } => block_on(list::list(all, format)),
+        Command::Show { target, task } => block_on(show::show(target, task)),
+        Command::Why(target) => block_on(show::why(target)),
+        Command::Logs(options) => block_on(logs::logs(options)),
+        Command::Cancel(jobs) => block_on(control::cancel(jobs)),
+        Command::Retry(target) => block_on(control::retry(target)),
+        Command::Suspend(target) => block_on(control::set_suspended(target, true)),
+        Command::Resume(target) => block_on(control::set_suspended(target, false)),
+        Command::Extend { target, duration } => block_on(control::extend(target, duration)),
+        Command::Status(format) => block_on(cluster::status(format)),
+        Command::Stop { now } => block_on(cluster::stop(now)),
+        Command::Server(options) => daemons::server(options),
+        Command::OwnWorker { home, settings } => daemons::own_worker(home, &settings),
+        Command::Launcher => dunlin_worker::run_launcher(),
+        Command::Completions { shell } => completions(shell),
+    }?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn block_on<T>(command: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(command)
+}
+
+fn completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
+    // The generators would offer the hidden commands too.
+    let all = Cli::command();
+    let visible = all.get_subcommands().filter(|command| !command.is_hide_set()).cloned();
+    let mut public =
+        clap::Command::new("dunlin").version(env!("CARGO_PKG_VERSION")).subcommands(visible);
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut public, "dunlin", &mut script);
+    print_line(String::from_utf8(script)?.trim_end())
+}

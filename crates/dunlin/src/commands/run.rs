@@ -1,0 +1,99 @@
+//! `submit` and `run`.
+
+use std::io;
+use std::process::ExitCode;
+
+use dunlin_api::{Job, Reason, Stream, Submission};
+use dunlin_core::{JobId, JobState};
+use nix::libc::{SIGINT, SIGTERM};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+use crate::cli::Format;
+use crate::exit::{self, warn};
+use crate::follow::{Follower, Tap};
+use crate::job_options::JobOptions;
+use crate::session::Session;
+use crate::text::{misfortune, print_json, print_line};
+
+pub(super) async fn submit(options: JobOptions, format: Format) -> anyhow::Result<()> {
+    let mut session = Session::new()?;
+    let submission = options.into_submission(&mut session).await?;
+    let job = send(&mut session, &submission).await?;
+    if format.json { print_json(&job) } else { print_line(&job.id.to_string()) }
+}
+
+pub(super) async fn run(options: JobOptions) -> anyhow::Result<ExitCode> {
+    let mut session = Session::new()?;
+    let submission = options.into_submission(&mut session).await?;
+    // Listen first, so that no Ctrl-C can leave a job behind.
+    let mut interrupts = Interrupts::listen()?;
+    let id = tokio::select! {
+        job = send(&mut session, &submission) => job?.id,
+        signal = interrupts.second() => return Ok(exit::by_signal(signal)),
+    };
+
+    let taps = vec![Tap::new(Stream::Stdout, io::stdout()), Tap::new(Stream::Stderr, io::stderr())];
+    let followed = tokio::select! {
+        followed = Follower::new(id, taps, None, false).follow(&mut session) => followed,
+        signal = async {
+            interrupts.first().await;
+            tokio::select! { signal = interrupts.second() => Ok(signal), Err(error) = cancel(id) => Err(error) }
+        } => return Ok(exit::by_signal(signal?)),
+    };
+    if followed.as_ref().is_err_and(exit::is_broken_pipe) {
+        cancel(id).await?;
+    }
+    let job = followed.map_err(|error| error.context(format!("stopped following job {id}")))?;
+
+    // A command that chose its exit code has said for itself what went wrong.
+    let spoke_for_itself = job.tasks.total == 1
+        && job.failures.iter().any(|failure| failure.ending.reason == Reason::Exit);
+    misfortune(&job).filter(|_| !spoke_for_itself).inspect(|line| warn(line));
+    Ok(match interrupts.first {
+        Some(signal) if job.state == JobState::Cancelled => exit::by_signal(signal),
+        _ => exit::as_command_did(&job),
+    })
+}
+
+async fn send(session: &mut Session, submission: &Submission) -> anyhow::Result<Job> {
+    let job = session.call(async |client| client.submit(submission).await).await?;
+    job.notes.iter().for_each(|note| warn(note));
+    Ok(job)
+}
+
+/// On a connection of its own, since the other may be in the middle of a request.
+async fn cancel(id: JobId) -> anyhow::Result<()> {
+    Session::new()?.call(async |client| client.cancel(id.into()).await).await.map(drop)
+}
+
+/// The first interrupt cancels the job, whose last words are still shown. The second leaves at once.
+struct Interrupts {
+    interrupt: Signal,
+    terminate: Signal,
+    first: Option<i32>,
+}
+
+impl Interrupts {
+    fn listen() -> io::Result<Self> {
+        Ok(Self {
+            interrupt: signal(SignalKind::interrupt())?,
+            terminate: signal(SignalKind::terminate())?,
+            first: None,
+        })
+    }
+
+    async fn first(&mut self) {
+        if self.first.is_none() {
+            self.first = Some(self.next().await);
+        }
+    }
+
+    async fn second(&mut self) -> i32 {
+        self.first().await;
+        self.next().await
+    }
+
+    async fn next(&mut self) -> i32 {
+        tokio::select! { _ = self.interrupt.recv() => SIGINT, _ = self.terminate.recv() => SIGTERM }
+    }
+}

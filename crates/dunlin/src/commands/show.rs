@@ -1,0 +1,129 @@
+//! `show` and `why`.
+
+use std::iter;
+use std::time::Duration;
+
+use dunlin_api::{Attempt, AttemptsQuery, Job};
+use dunlin_core::{Bytes, JobId};
+use serde::Serialize;
+
+use crate::cli::OneJob;
+use crate::session::Session;
+use crate::text::{
+    command_line, ending, local_time, print_json, print_line, print_table, printable, seconds,
+    span, task_counts,
+};
+
+const TASKS_IN_JSON: u32 = 100;
+const ROWS_IN_TEXT: usize = 10;
+
+#[derive(Serialize)]
+struct Shown {
+    #[serde(flatten)]
+    job: Job,
+    attempts: Vec<Attempt>,
+}
+
+pub(super) async fn show(OneJob { job, format }: OneJob, task: Option<u64>) -> anyhow::Result<()> {
+    let mut session = Session::new()?;
+    let job = session.job(job, Duration::ZERO).await?;
+    let query = AttemptsQuery { task, from_index: None, limit: Some(TASKS_IN_JSON) };
+    let attempts = session.call(async |client| client.attempts(job.id, query).await).await?;
+    if format.json {
+        return print_json(&Shown { job, attempts });
+    }
+
+    let mut facts = facts(&job);
+    if job.tasks.queued > 0 {
+        facts.push((
+            "waiting",
+            session.call(async |client| client.why(job.id.into()).await).await?.message,
+        ));
+    }
+    print_table(facts.into_iter().map(|(label, value)| [label.into(), value]))?;
+    if !attempts.is_empty() {
+        let rows = if task.is_some() || job.tasks.total == 1 { usize::MAX } else { ROWS_IN_TEXT };
+        let header =
+            ["TASK", "ATTEMPT", "WORKER", "TIME", "CPU", "PEAK MEM", "RESULT"].map(String::from);
+        print_line("")?;
+        print_table(
+            iter::once(header).chain(attempts.iter().take(rows).map(|attempt| row(attempt, &job))),
+        )?;
+        if attempts.len() > rows {
+            print_line("… and more; --task N shows any one")?;
+        }
+    }
+    Ok(())
+}
+
+pub(super) async fn why(OneJob { job, format }: OneJob) -> anyhow::Result<()> {
+    let why = Session::new()?.call(async |client| client.why(job).await).await?;
+    if format.json {
+        return print_json(&why);
+    }
+    print_line(&printable(&why.message))?;
+    why.remedy.map_or(Ok(()), |remedy| print_line(&format!("remedy: {}", printable(&remedy))))
+}
+
+fn facts(job: &Job) -> Vec<(&'static str, String)> {
+    let asked = &job.submission;
+    let ids = |jobs: &[JobId]| {
+        Some(jobs.iter().map(JobId::to_string).collect::<Vec<_>>().join(", "))
+            .filter(|ids| !ids.is_empty())
+    };
+    let used = format!(
+        "{} of CPU time, {} of memory at the peak",
+        seconds(job.usage.cpu_time),
+        Bytes(job.usage.peak_mem)
+    );
+    let facts = [
+        ("job", Some(job.id.to_string())),
+        ("name", Some(job.name.clone())),
+        ("state", Some(job.state.to_string())),
+        ("tasks", asked.array.as_ref().map(|array| format!("{array}: {}", task_counts(job.tasks)))),
+        ("command", Some(command_line(&asked.command))),
+        ("directory", Some(asked.cwd.clone())),
+        ("request", Some(request(job))),
+        ("time limit", job.time_limit.map(seconds)),
+        ("estimate", asked.estimate.map(seconds)),
+        ("priority", (asked.priority != 0).then(|| asked.priority.to_string())),
+        ("class", asked.class.clone()),
+        ("after", ids(&asked.after)),
+        ("after any", ids(&asked.after_any)),
+        ("output", asked.output.clone()),
+        ("error", asked.error.clone()),
+        ("submitted", Some(format!("{} by {}", local_time(job.submitted), job.user))),
+        ("started", job.started.map(local_time)),
+        ("ended", job.ended.map(local_time)),
+        ("used", (job.usage.peak_mem > 0).then_some(used)),
+    ];
+    let failures = job.failures.iter().take(ROWS_IN_TEXT).map(|failure| {
+        let task =
+            if asked.array.is_some() { format!("task {}: ", failure.task) } else { String::new() };
+        ("failed", task + &ending(&failure.ending, job))
+    });
+    facts.into_iter().filter_map(|(label, value)| Some((label, value?))).chain(failures).collect()
+}
+
+/// As options, since that is how it would be changed.
+fn request(job: &Job) -> String {
+    let asked = &job.submission;
+    let mut options = vec![format!("--cpus {}", asked.cpus.unwrap_or(1.0))];
+    options.extend(asked.mem.map(|mem| format!("--mem {}", Bytes(mem))));
+    options.extend((asked.gpus > 0).then(|| format!("--gpus {}", asked.gpus)));
+    options
+        .extend(asked.resources.iter().map(|(name, count)| format!("--resource {name}={count}")));
+    options.join(" ")
+}
+
+fn row(attempt: &Attempt, job: &Job) -> [String; 7] {
+    [
+        attempt.task.to_string(),
+        attempt.attempt.to_string(),
+        attempt.worker.clone(),
+        span(attempt.started, attempt.ended),
+        attempt.usage.map_or("-".into(), |usage| seconds(usage.cpu_time)),
+        attempt.usage.map_or("-".into(), |usage| Bytes(usage.peak_mem).to_string()),
+        attempt.result.as_ref().map_or("running".into(), |result| ending(result, job)),
+    ]
+}

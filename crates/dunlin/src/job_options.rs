@@ -1,0 +1,187 @@
+//! The options of `run` and `submit`, and the submission that they make.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Context;
+use clap::{Args, ValueHint};
+use dunlin_api::{SignalBefore, Submission};
+use dunlin_core::units::{ParseError, parse_duration, parse_named_count};
+use dunlin_core::{Array, Bytes, MilliCpus};
+use nix::sys::signal::Signal;
+use nix::sys::stat::{Mode, umask};
+
+use crate::cli::parse_assignment;
+use crate::each_line;
+use crate::exit::{BadInput, warn};
+use crate::selection::{Selection, resolve};
+use crate::session::Session;
+
+const RESOURCES: &str = "What each task needs";
+const ARRAYS: &str = "Many tasks";
+const ORDER: &str = "Order and failure";
+const CONTEXT: &str = "Names and surroundings";
+
+#[derive(Debug, Args)]
+pub(crate) struct JobOptions {
+    /// CPUs, such as 4 or 0.5 [default: 1]
+    #[arg(long, value_name = "N", help_heading = RESOURCES)]
+    cpus: Option<MilliCpus>,
+    /// Memory to book, and the limit on it, such as 512M or 4G [default: none of either]
+    #[arg(long, value_name = "SIZE", help_heading = RESOURCES)]
+    mem: Option<Bytes>,
+    /// GPUs. Without this the task sees none
+    #[arg(long, value_name = "N", help_heading = RESOURCES)]
+    gpus: Option<u32>,
+    /// A count from the setting worker.resources
+    #[arg(long, value_name = "NAME=N", value_parser = parse_named_count, help_heading = RESOURCES)]
+    resource: Vec<(String, u32)>,
+    /// A time limit, such as 90s, 2h5m or 1:30:00
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration, help_heading = RESOURCES)]
+    time: Option<Duration>,
+    /// How long it should take, which lets it fill a gap. Nothing is killed for passing it
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration, help_heading = RESOURCES)]
+    estimate: Option<Duration>,
+    /// Signal the command this long before its time limit, such as USR1@60s
+    #[arg(long, value_name = "SIGNAL@DURATION", value_parser = parse_signal, requires = "time", help_heading = RESOURCES)]
+    signal: Option<SignalBefore>,
+
+    /// One task for each index, which replaces {} in the command
+    #[arg(long, value_name = "FIRST-LAST[:STEP][%LIMIT]", value_parser = check_array, help_heading = ARRAYS)]
+    array: Option<String>,
+    /// One task for each line, which replaces {} in the command. `-` is standard input
+    #[arg(long, value_name = "FILE", conflicts_with = "array", help_heading = ARRAYS)]
+    each_line: Option<PathBuf>,
+    /// Run at most this many of its tasks at once
+    #[arg(long, value_name = "N", help_heading = ARRAYS)]
+    max_running: Option<u32>,
+    /// Cancel the rest once this many tasks have failed
+    #[arg(long, value_name = "N", help_heading = ARRAYS)]
+    max_fails: Option<u32>,
+
+    /// Start after these jobs succeed, and fail if one doesn't
+    #[arg(long, value_name = "JOB", value_delimiter = ',', help_heading = ORDER)]
+    after: Vec<Selection>,
+    /// Start after these jobs end, however they do
+    #[arg(long, value_name = "JOB", value_delimiter = ',', help_heading = ORDER)]
+    after_any: Vec<Selection>,
+    /// Higher goes before your other jobs
+    #[arg(long, value_name = "N", default_value_t = 0, allow_negative_numbers = true, help_heading = ORDER)]
+    priority: i32,
+    /// Run a failed task again, up to this many times
+    #[arg(long, value_name = "N", default_value_t = 0, help_heading = ORDER)]
+    retries: u32,
+    /// Fail a task whose worker is lost, rather than run it again
+    #[arg(long, help_heading = ORDER)]
+    no_requeue: bool,
+
+    /// A name to list it by [default: the program's]
+    #[arg(long, help_heading = CONTEXT)]
+    name: Option<String>,
+    /// A label for jobs that resemble each other, kept in their history
+    #[arg(long, help_heading = CONTEXT)]
+    class: Option<String>,
+    /// If one of your jobs has this key, use that job and submit nothing
+    #[arg(long, help_heading = CONTEXT)]
+    key: Option<String>,
+    /// The directory to run in [default: this one]
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath, help_heading = CONTEXT)]
+    cwd: Option<PathBuf>,
+    /// Set a variable, on top of this environment
+    #[arg(long, value_name = "NAME=VALUE", value_parser = parse_assignment, help_heading = CONTEXT)]
+    env: Vec<(String, String)>,
+    /// Write standard output to this file. {job}, {task} and {} are filled in
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath, help_heading = CONTEXT)]
+    output: Option<String>,
+    /// The same for standard error
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath, help_heading = CONTEXT)]
+    error: Option<String>,
+
+    /// The program and its arguments. They never meet a shell
+    #[arg(required = true, trailing_var_arg = true, value_hint = ValueHint::CommandWithArguments)]
+    command: Vec<String>,
+}
+
+impl JobOptions {
+    pub(crate) async fn into_submission(self, session: &mut Session) -> anyhow::Result<Submission> {
+        let lines = self.each_line.as_deref().map(each_line::read).transpose().context(BadInput)?;
+        if lines.is_some()
+            && !self.command.iter().any(|word| word.contains("{}") || word.contains("DUNLIN_LINE"))
+        {
+            warn("the command has no {}, so it gets each line only in $DUNLIN_LINE");
+        }
+        let cwd = working_directory(self.cwd.as_ref()).context(BadInput)?;
+        let mut env = inherited_environment();
+        env.extend(self.cwd.map(|_| ("PWD".into(), cwd.clone())));
+        env.extend(self.env);
+        Ok(Submission {
+            command: self.command,
+            cwd,
+            env,
+            umask: Some(current_umask()),
+            output: self.output,
+            error: self.error,
+            cpus: self.cpus.map(MilliCpus::as_cpus),
+            mem: self.mem.map(|mem| mem.0),
+            gpus: self.gpus.unwrap_or(0),
+            resources: self.resource.into_iter().collect(),
+            time_limit: self.time.map(|time| time.as_secs_f64()),
+            estimate: self.estimate.map(|time| time.as_secs_f64()),
+            signal: self.signal,
+            array: self.array,
+            lines,
+            max_running: self.max_running,
+            after: resolve(&self.after, session).await?,
+            after_any: resolve(&self.after_any, session).await?,
+            priority: self.priority,
+            retries: self.retries,
+            max_fails: self.max_fails,
+            no_requeue: self.no_requeue,
+            name: self.name,
+            class: self.class,
+            // With a key, a submit whose answer was lost can safely be sent again.
+            key: Some(self.key.unwrap_or_else(|| uuid::Uuid::new_v4().to_string())),
+            unknown: BTreeMap::new(),
+        })
+    }
+}
+
+fn working_directory(chosen: Option<&PathBuf>) -> anyhow::Result<String> {
+    let dir = chosen.map_or_else(std::env::current_dir, std::path::absolute);
+    let dir = dir.context("cannot tell which directory to run in; give --cwd an absolute path")?;
+    dir.to_str()
+        .map(Into::into)
+        .with_context(|| format!("the directory's name {dir:?} is not UTF-8"))
+}
+
+fn inherited_environment() -> BTreeMap<String, String> {
+    let variables = std::env::vars_os().filter_map(|(name, value)| {
+        let text = name.to_str().zip(value.to_str()).filter(|(name, _)| !name.contains('='));
+        if text.is_none() {
+            warn(&format!("the variable {name:?} is not UTF-8 text, so the job won't get it"));
+        }
+        text.map(|(name, value)| (name.into(), value.into()))
+    });
+    variables.collect()
+}
+
+/// The only way to read it is to set it.
+fn current_umask() -> u32 {
+    let mask = umask(Mode::S_IRWXG | Mode::S_IRWXO);
+    umask(mask);
+    mask.bits()
+}
+
+fn check_array(text: &str) -> Result<String, ParseError> {
+    text.parse::<Array>().map(|_| text.into())
+}
+
+fn parse_signal(text: &str) -> anyhow::Result<SignalBefore> {
+    let (name, before) = text.split_once('@').context("write SIGNAL@DURATION, such as USR1@60s")?;
+    let by_name = || format!("SIG{}", name.to_uppercase().trim_start_matches("SIG")).parse();
+    let signal = name.parse::<i32>().map_or_else(|_| by_name(), Signal::try_from);
+    let signal =
+        signal.ok().with_context(|| format!("{name:?} is not a signal, such as USR1 or INT"))?;
+    Ok(SignalBefore { name: signal.as_str().into(), before: parse_duration(before)?.as_secs_f64() })
+}

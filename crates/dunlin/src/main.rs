@@ -1,0 +1,21 @@
+//! The `dunlin` command. The server, the worker and its launchers are this binary too.
+
+mod cli;
+mod commands;
+mod each_line;
+mod exit;
+mod follow;
+mod job_options;
+mod locate;
+mod progress;
+mod selection;
+mod session;
+mod text;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+fn main() -> ExitCode {
+    commands::dispatch(cli::Cli::parse().command).unwrap_or_else(|error| exit::report(&error))
+}

@@ -1,0 +1,164 @@
+//! Jobs in words and tables. Users' text never reaches a terminal as anything but text.
+
+use std::io::{self, Write};
+use std::time::Duration;
+
+use comfy_table::{Table, presets};
+use dunlin_api::{Ending, Job, Reason};
+use dunlin_core::units::show_duration;
+use dunlin_core::{Bytes, JobState, TaskCounts};
+use jiff::Timestamp;
+use nix::sys::signal::Signal;
+use serde::Serialize;
+
+/// Escapes what could move the cursor, recolour the screen or reorder a line.
+pub(crate) fn printable(text: &str) -> String {
+    let is_risky =
+        |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let mut shown = String::with_capacity(text.len());
+    for c in text.chars() {
+        if is_risky(c) { shown.extend(c.escape_default()) } else { shown.push(c) }
+    }
+    shown
+}
+
+pub(crate) fn shorten(text: &str, most: usize) -> String {
+    match text.char_indices().nth(most - 1) {
+        Some((end, _)) if text.chars().nth(most).is_some() => format!("{}…", &text[..end]),
+        _ => text.into(),
+    }
+}
+
+/// Quoted as a shell would need it.
+pub(crate) fn command_line(words: &[String]) -> String {
+    let quote = |word: &String| {
+        let is_plain = !word.is_empty()
+            && word.chars().all(|c| c.is_alphanumeric() || "_-./:=,@%+{}".contains(c));
+        if is_plain { word.clone() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+    };
+    words.iter().map(quote).collect::<Vec<_>>().join(" ")
+}
+
+pub(crate) fn print_json(value: &impl Serialize) -> anyhow::Result<()> {
+    print_line(&serde_json::to_string_pretty(value)?)
+}
+
+/// Unlike `println!`, this doesn't panic when the reader has gone.
+pub(crate) fn print_line(line: &str) -> anyhow::Result<()> {
+    Ok(writeln!(io::stdout(), "{line}")?)
+}
+
+/// Columns with no lines between them. A header is just the first row.
+pub(crate) fn print_table<const N: usize>(
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> anyhow::Result<()> {
+    let mut table = Table::new();
+    table
+        .load_style(presets::NOTHING)
+        .add_rows(rows.into_iter().map(|row| row.map(|cell| printable(&cell))));
+    table.column_iter_mut().for_each(|column| drop(column.set_padding((0, 2))));
+    print_line(&table.trim_fmt())
+}
+
+pub(crate) fn seconds(seconds: f64) -> String {
+    show_duration(Duration::try_from_secs_f64(seconds).unwrap_or_default())
+}
+
+/// From `start` to `end`, or to now.
+pub(crate) fn span(start: Option<Timestamp>, end: Option<Timestamp>) -> String {
+    start.map_or("-".into(), |start| {
+        seconds(end.unwrap_or_else(Timestamp::now).duration_since(start).as_secs_f64())
+    })
+}
+
+pub(crate) fn local_time(at: Timestamp) -> String {
+    at.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S").to_string()
+}
+
+/// `4 queued, 2 running, 1 failed`.
+pub(crate) fn task_counts(counts: TaskCounts) -> String {
+    let TaskCounts { queued, running, succeeded, failed, cancelled, .. } = counts;
+    let named = [
+        (queued, "queued"),
+        (running, "running"),
+        (succeeded, "succeeded"),
+        (failed, "failed"),
+        (cancelled, "cancelled"),
+    ];
+    let parts: Vec<_> = named
+        .iter()
+        .filter(|(count, _)| *count > 0)
+        .map(|(count, name)| format!("{count} {name}"))
+        .collect();
+    parts.join(", ")
+}
+
+pub(crate) fn ending(ending: &Ending, job: &Job) -> String {
+    match ending {
+        Ending { message: Some(message), .. } => message.clone(),
+        Ending { exit_code: Some(0), .. } => "succeeded".into(),
+        Ending { exit_code: Some(code), .. } => format!("exited with code {code}"),
+        Ending { signal: Some(signal), .. } => {
+            format!(
+                "killed by {}",
+                Signal::try_from(*signal)
+                    .map_or(format!("signal {signal}"), |name| name.to_string())
+            )
+        }
+        Ending { reason: Reason::Timeout, .. } => {
+            format!("timeout: it reached its limit of {}", seconds(job.time_limit.unwrap_or(0.0)))
+        }
+        Ending { reason: Reason::OutOfMemory, .. } => match job.submission.mem {
+            Some(limit) => {
+                format!("out-of-memory: it needed more than its --mem of {}", Bytes(limit))
+            }
+            None => "out-of-memory: the worker ran out, and it had booked none with --mem".into(),
+        },
+        Ending { reason: Reason::WorkerLost, .. } => {
+            "worker-lost: its worker died or was stopped".into()
+        }
+        Ending { reason: Reason::Cancelled, .. } => "cancelled".into(),
+        _ => "ended for a reason that this client doesn't know".into(),
+    }
+}
+
+/// One line on a job that has ended badly.
+pub(crate) fn misfortune(job: &Job) -> Option<String> {
+    let id = job.id;
+    Some(match (job.state, job.failures.first()) {
+        (JobState::Cancelled, _) => format!("job {id} was cancelled"),
+        (JobState::Failed, Some(first)) if job.tasks.total == 1 => {
+            format!("job {id} failed: {}", ending(&first.ending, job))
+        }
+        (JobState::Failed, Some(first)) => {
+            format!(
+                "job {id} failed ({}); task {}: {}",
+                task_counts(job.tasks),
+                first.task,
+                ending(&first.ending, job)
+            )
+        }
+        _ => return None,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn escapes_and_line_breaks_are_shown_and_not_obeyed() {
+        assert_eq!(printable("é\x1b[2J\n\u{9b}\u{202e}"), r"é\u{1b}[2J\n\u{9b}\u{202e}");
+    }
+
+    #[test]
+    fn a_command_is_quoted_only_where_a_shell_needs_it() {
+        let words = ["echo", "{}", "it's", "", "$x"].map(String::from);
+        assert_eq!(command_line(&words), r"echo {} 'it'\''s' '' '$x'");
+    }
+
+    #[test]
+    fn long_text_is_cut_between_characters() {
+        assert_eq!([shorten("éééé", 3), shorten("ééé", 3)], ["éé…", "ééé"]);
+    }
+}
