@@ -30,7 +30,7 @@ impl Disk {
             Write::NewJob(id, spec, program) => drop(self.jobs.insert(id, (spec, program))),
             Write::Record(Record::Worker(worker)) => drop(self.workers.insert(worker.id, worker)),
             Write::Record(Record::Job { job, progress }) => {
-                drop(self.progress.insert(job, progress))
+                self.progress.insert(job, progress);
             }
             Write::Record(Record::Task { job, task, state }) => {
                 self.tasks.remove(&(job, task));

@@ -37,9 +37,13 @@ pub fn daemonize() -> io::Result<()> {
 /// An ignored signal stays ignored across `exec`, so a `nohup` or `&` above the server would
 /// otherwise reach every task.
 pub(crate) fn restore_default_signals() {
+    // glibc's `posix_spawn` ignores two signals that its `signal` then refuses to touch.
+    let (default, no_old, mask_bytes) = ([0u64; 4], ptr::null::<c_void>(), 8usize);
     for signal in 1..=libc::SIGRTMAX() {
-        // SAFETY: the default disposition runs no code of ours.
-        unsafe { libc::signal(signal, libc::SIG_DFL) };
+        // SAFETY: zeros are the kernel's `sigaction` for SIG_DFL, which runs no code of ours.
+        unsafe {
+            libc::syscall(libc::SYS_rt_sigaction, signal, default.as_ptr(), no_old, mask_bytes)
+        };
     }
 }
 

@@ -56,7 +56,9 @@ pub(crate) fn print_table<const N: usize>(
     table
         .load_style(presets::NOTHING)
         .add_rows(rows.into_iter().map(|row| row.map(|cell| printable(&cell))));
-    table.column_iter_mut().for_each(|column| drop(column.set_padding((0, 2))));
+    for column in table.column_iter_mut() {
+        column.set_padding((0, 2));
+    }
     print_line(&table.trim_fmt())
 }
 

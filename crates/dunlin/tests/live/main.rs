@@ -1,0 +1,14 @@
+//! The real binary, with real processes, as a user meets it.
+//!
+//! Tests that are ignored need root or a particular kernel, and `.ci/run` runs them.
+
+mod api;
+mod cgroup_v2;
+mod control;
+mod crashes;
+mod errors;
+mod isolation;
+mod jobs;
+mod output;
+mod sandbox;
+mod server;

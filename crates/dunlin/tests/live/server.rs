@@ -1,0 +1,126 @@
+//! The personal server's comings and goings.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+
+use serde_json::json;
+
+use crate::sandbox::{Sandbox, UNTIL_GO, eventually, finish, is_alive, kill_9};
+
+#[test]
+fn many_clients_at_once_start_one_server() {
+    let lab = Sandbox::new();
+    let clients: Vec<_> = (0..30).map(|_| lab.command("submit -- true").spawn().unwrap()).collect();
+    let ids: BTreeSet<u64> = clients
+        .into_iter()
+        .map(|client| finish(client).succeeds().trim().parse().unwrap())
+        .collect();
+    assert_eq!(ids, (1..=30).collect());
+    assert_eq!(lab.read("home/server.log").matches("serving").count(), 1);
+}
+
+#[test]
+fn status_never_starts_a_server_and_shows_the_settings_once_there_is_one() {
+    let lab = Sandbox::with("worker.cpus = 64\nworker.mem = '1T'");
+    lab.dunlin("status").fails(3, "no server is running");
+    lab.dunlin("status").fails(3, "no server is running");
+    let worker = &lab.status()["workers"][0];
+    assert_eq!((&worker["cpus"], &worker["mem"]), (&json!(64), &json!(1u64 << 40)));
+}
+
+#[test]
+fn only_the_owner_can_reach_the_socket_the_store_and_the_output() {
+    let lab = Sandbox::new();
+    lab.run("", "echo secret").succeeds();
+    for name in ["socket", "dunlin.db", "dunlin.db-wal", "output", "output/1/0.1.stdout"] {
+        assert_eq!(
+            fs::metadata(lab.home().join(name)).unwrap().permissions().mode() & 0o077,
+            0,
+            "{name}"
+        );
+    }
+}
+
+#[test]
+fn the_default_home_is_per_host_and_may_be_deeper_than_a_socket_path() {
+    let lab = Sandbox::new();
+    let state = lab.path(&"deep/".repeat(30));
+    let dunlin = |words| {
+        let mut command = lab.command(words);
+        command
+            .env_remove("DUNLIN_HOME")
+            .env("XDG_STATE_HOME", &state)
+            .env("XDG_CONFIG_HOME", lab.path(""));
+        finish(command.spawn().unwrap()).succeeds()
+    };
+    assert_eq!(dunlin("run -- echo hi"), "hi\n");
+    dunlin("stop");
+    assert!(
+        state.join("dunlin").join(nix::unistd::gethostname().unwrap()).join("dunlin.db").exists()
+    );
+}
+
+#[test]
+fn stop_refuses_while_tasks_run_and_stop_now_requeues_them() {
+    let lab = Sandbox::new();
+    lab.submit("", &format!("echo $$ >> pids; {UNTIL_GO}"));
+    let ours = [lab.pids("pids", 1)[0], lab.server_pid(), lab.worker_pid()];
+    lab.dunlin("stop").fails(1, "1 task is running");
+    lab.dunlin("stop --now").succeeds();
+    assert!(!ours.into_iter().any(is_alive));
+
+    lab.write("go", "");
+    lab.dunlin("wait 1").succeeds();
+    assert_eq!(lab.show(1)["attempts"][1]["attempt"], 2);
+}
+
+#[test]
+fn stop_reaches_a_worker_whose_server_was_killed() {
+    let lab = Sandbox::new();
+    let worker = lab.worker_pid();
+    kill_9(lab.server_pid());
+    lab.dunlin("stop").succeeds();
+    assert!(!is_alive(worker));
+}
+
+#[test]
+fn a_server_without_a_worker_keeps_jobs_for_one_that_has() {
+    let lab = Sandbox::new();
+    let server = lab.command("server --no-worker").spawn().unwrap();
+    eventually("it is up", || lab.dunlin("status").code == 0);
+    lab.dunlin("server").fails(1, "another server is already using");
+    lab.submit("", "true");
+    assert_eq!(lab.json("why 1")["cause"], "no-worker");
+    lab.dunlin("stop").succeeds();
+    finish(server).succeeds();
+    lab.dunlin("wait 1").succeeds();
+}
+
+#[test]
+fn an_idle_server_leaves() {
+    let lab = Sandbox::with("server.idle = '1s'");
+    let ours = [lab.server_pid(), lab.worker_pid()];
+    lab.submit("", "sleep 3; echo >> done");
+    eventually("they have left", || !ours.into_iter().any(is_alive));
+    assert_eq!(lab.read("done"), "\n");
+}
+
+#[test]
+fn a_server_whose_home_is_removed_leaves_and_takes_its_tasks() {
+    let lab = Sandbox::new();
+    lab.submit("", "echo $$ >> pids; exec sleep 600");
+    let ours = [lab.pids("pids", 1)[0], lab.server_pid(), lab.worker_pid()];
+    fs::remove_dir_all(lab.home()).unwrap();
+    eventually("they have left", || !ours.into_iter().any(is_alive));
+}
+
+#[test]
+fn old_jobs_are_pruned_with_their_output_and_their_ids_stay_used() {
+    let lab = Sandbox::with("history.keep = 1");
+    lab.run("", "echo old").succeeds();
+    eventually("its output is gone", || !lab.home().join("output/1").exists());
+    lab.dunlin("show 1").fails(2, "history.keep");
+    lab.dunlin("stop").succeeds();
+    assert_eq!(lab.submit("", "true"), 2);
+}
