@@ -14,8 +14,10 @@ CREATE TABLE workers (
 -- Jobs from one shell share a row.
 CREATE TABLE environments (
     id        INTEGER PRIMARY KEY,
-    variables TEXT NOT NULL UNIQUE -- a JSON object
+    hash      INTEGER NOT NULL, -- only narrows the search, so the function may change
+    variables TEXT NOT NULL     -- a JSON object
 ) STRICT;
+CREATE INDEX environments_by_hash ON environments (hash);
 
 -- What never changes. AUTOINCREMENT remembers the highest id after its job is pruned.
 CREATE TABLE jobs (

@@ -21,6 +21,7 @@ pub(crate) struct Cli {
 }
 
 #[derive(Debug, Subcommand)]
+#[command(defer = true)]
 pub(crate) enum Command {
     /// Submit a job, stream its output, and exit as it did. Ctrl-C cancels it
     Run(JobOptions),

@@ -1,6 +1,7 @@
 //! Jobs as they were submitted: adding them, finding them, and their commands.
 
 use std::collections::BTreeMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::ops::Range;
 use std::time::Duration;
 
@@ -72,18 +73,7 @@ impl Store {
         mut submission: Submission,
         lines: &[String],
     ) -> Result<()> {
-        let variables = Json(std::mem::take(&mut submission.env));
-        let known =
-            self.row("SELECT id FROM environments WHERE variables = ?", [&variables], |row| {
-                row.get(0)
-            })?;
-        let environment: i64 = match known {
-            Some(id) => id,
-            None => {
-                self.write("INSERT INTO environments (variables) VALUES (?)", [&variables])?;
-                self.db.last_insert_rowid()
-            }
-        };
+        let environment = self.add_environment(&std::mem::take(&mut submission.env))?;
         self.write(
             "INSERT INTO jobs VALUES (?, ?, ?, ?, ?, ?)",
             params![id.0, owner, submission.key, now.0, environment, Json(&submission)],
@@ -91,6 +81,16 @@ impl Store {
         (0u32..).zip(lines).try_for_each(|(task, line)| {
             self.write("INSERT INTO lines VALUES (?, ?, ?)", (id.0, task, line))
         })
+    }
+
+    fn add_environment(&self, variables: &BTreeMap<String, String>) -> Result<i64> {
+        let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(variables).cast_signed();
+        let sql = "SELECT id FROM environments WHERE hash = ? AND variables = ?";
+        if let Some(id) = self.row(sql, (hash, Json(variables)), |row| row.get(0))? {
+            return Ok(id);
+        }
+        self.write("INSERT INTO environments VALUES (NULL, ?, ?)", (hash, Json(variables)))?;
+        Ok(self.db.last_insert_rowid())
     }
 
     pub(crate) fn job(&self, id: JobId) -> Result<Option<JobRow>> {

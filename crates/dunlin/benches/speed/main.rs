@@ -63,25 +63,30 @@ fn array() -> bool {
     at_most(&format!("{TASKS} tasks in {ours:.2} s, over xargs' {theirs:.2} s"), ours / theirs, 1.2)
 }
 
+/// Back to back, and then with the CPUs asleep before each run, which slows `true` the more.
 fn latency() -> bool {
     let rig = Rig::start();
-    // Each run starts on a machine that has gone back to sleep.
-    let rested = |run: &dyn Fn() -> f64| {
-        std::thread::sleep(Duration::from_millis(20));
-        run()
-    };
-    let (ours, bare) = medians(
-        200,
-        || rested(&|| seconds(&mut rig.command("run -- true"))),
-        || rested(&bare_true),
-    );
-    let what = format!(
-        "run in {:.2} ms with a {:.2} ms sync, over a bare true's {:.2} ms",
-        ours * 1e3,
-        sync_time() * 1e3,
-        bare * 1e3
-    );
-    at_most(&what, ours / bare, 8.0)
+    println!("the disk's sync: {:.2} ms", sync_time() * 1e3);
+    let met = [0, 20].map(|pause| {
+        // In tens, since the run after a `true` finds colder caches than one after its own kind.
+        let ten = |run: &dyn Fn() -> f64| {
+            [(); 10].map(|()| {
+                std::thread::sleep(Duration::from_millis(pause));
+                run()
+            })
+        };
+        let (ours, bare): (Vec<_>, Vec<_>) = (0..20)
+            .map(|_| (ten(&|| seconds(&mut rig.command("run -- true"))), ten(&bare_true)))
+            .unzip();
+        let (ours, bare) = (median(ours.concat()), median(bare.concat()));
+        let what = format!(
+            "run in {:.2} ms, over a bare true's {:.2} ms, {pause} ms apart",
+            ours * 1e3,
+            bare * 1e3
+        );
+        at_most(&what, ours / bare, 8.0)
+    });
+    met == [true; 2]
 }
 
 fn sync_time() -> f64 {
