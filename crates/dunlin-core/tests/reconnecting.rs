@@ -1,0 +1,82 @@
+//! Crossings of messages that are too rare for the seeded fault test to count on.
+
+use dunlin_core::{
+    AttemptId, Effects, Ended, Hello, Incarnation, Instant, JobId, JobSpec, LinkId, Order, Outcome,
+    Record, Report, Resources, Scheduler, Started, TaskIndex,
+};
+
+const NOW: Instant = Instant(0);
+
+fn attempt(number: u32) -> AttemptId {
+    AttemptId { job: JobId(1), task: TaskIndex(0), number }
+}
+
+fn hello(incarnation: u64, running: &[u32], failed: &[u32]) -> Report {
+    Report::Hello(Box::new(Hello {
+        name: "worker".into(),
+        incarnation: Incarnation(incarnation),
+        capacity: Resources::cpus(1),
+        running: running.iter().map(|n| Started { attempt: attempt(*n), at: NOW }).collect(),
+        ended: failed.iter().map(|n| failure(*n)).collect(),
+    }))
+}
+
+fn failure(number: u32) -> Ended {
+    Ended {
+        attempt: attempt(number),
+        started: Some(NOW),
+        at: NOW,
+        outcome: Outcome::Exit(1),
+        usage: None,
+    }
+}
+
+fn tell(scheduler: &mut Scheduler, link: u64, report: Report) -> Effects {
+    let mut effects = Effects::default();
+    scheduler.handle_report(NOW, LinkId(link), report);
+    scheduler.poll(NOW, &mut effects);
+    effects
+}
+
+/// Incarnation 7 holds the first attempt of the only task, on link 5.
+fn with_one_grant() -> Scheduler {
+    let mut scheduler = Scheduler::default();
+    let spec = JobSpec { retries: 5, ..JobSpec::new(1, Resources::cpus(1)) };
+    scheduler.submit(NOW, JobId(1), spec, None).unwrap();
+    assert!(matches!(
+        tell(&mut scheduler, 5, hello(7, &[], &[])).orders[..],
+        [(_, Order::Grant(_))]
+    ));
+    scheduler
+}
+
+#[test]
+fn a_hello_that_was_delayed_on_an_old_link_takes_no_task_back() {
+    for incarnation in [6, 7] {
+        let mut scheduler = with_one_grant();
+        scheduler.handle_disconnect(LinkId(5));
+        let effects = tell(&mut scheduler, 4, hello(incarnation, &[], &[]));
+        assert_eq!((effects.records, effects.orders), (vec![], vec![]));
+    }
+}
+
+#[test]
+fn a_result_that_comes_twice_is_not_taken_for_the_next_attempts() {
+    let mut scheduler = with_one_grant();
+    tell(&mut scheduler, 5, Report::Ended(failure(1)));
+    let effects = tell(&mut scheduler, 6, hello(7, &[], &[1]));
+    assert!(!effects.records.iter().any(|record| matches!(record, Record::Attempt { .. })));
+    let [(_, Order::Acknowledge { results: 1 }), (_, Order::Grant(grant))] = &effects.orders[..]
+    else {
+        panic!("{effects:?}");
+    };
+    assert_eq!(grant.attempt, 2);
+}
+
+#[test]
+fn a_worker_that_runs_what_the_store_never_granted_is_dismissed() {
+    for (incarnation, number) in [(8, 1), (7, 2)] {
+        let effects = tell(&mut with_one_grant(), 6, hello(incarnation, &[number], &[]));
+        assert_eq!((effects.records, effects.orders), (vec![], vec![(LinkId(6), Order::Dismiss)]));
+    }
+}
