@@ -16,7 +16,7 @@ use tokio::net::UnixStream;
 
 use crate::{
     ApiError, Attempt, AttemptsQuery, ErrorKind, Home, Job, JobQuery, JobRef, ListQuery,
-    OutputQuery, Status, Stop, Submission, TimeLimit, Why,
+    OutputQuery, Retry, Status, Stop, Submission, TimeLimit, Why,
 };
 
 #[derive(Debug, thiserror::Error)]
@@ -35,6 +35,8 @@ type Answer<T> = Result<T, ClientError>;
 #[derive(Debug)]
 pub struct Client {
     sender: http1::SendRequest<Full<Bytes>>,
+    /// As our own pid namespace numbers it, which may be not at all.
+    pub server_pid: Option<i32>,
 }
 
 /// Output on its way. Read it to the end before the next request.
@@ -52,7 +54,8 @@ impl Client {
     pub async fn connect(home: &Home) -> io::Result<Self> {
         let stream = UnixStream::connect(&home.socket()?.path).await?;
         // Whoever listens is about to be sent our environment.
-        let (theirs, ours) = (stream.peer_cred()?.uid(), nix::unistd::geteuid().as_raw());
+        let peer = stream.peer_cred()?;
+        let (theirs, ours) = (peer.uid(), nix::unistd::geteuid().as_raw());
         if theirs != ours {
             let complaint = format!("the server there belongs to another user (uid {theirs})");
             return Err(io::Error::new(io::ErrorKind::PermissionDenied, complaint));
@@ -60,7 +63,7 @@ impl Client {
         let (sender, connection) =
             http1::handshake(TokioIo::new(stream)).await.map_err(io::Error::other)?;
         tokio::spawn(connection);
-        Ok(Self { sender })
+        Ok(Self { sender, server_pid: peer.pid() })
     }
 
     pub async fn submit(&mut self, submission: &Submission) -> Answer<Job> {
@@ -93,8 +96,8 @@ impl Client {
         self.call(Method::POST, &format!("/v1/jobs/{job}/cancel"), ()).await
     }
 
-    pub async fn retry(&mut self, job: JobRef) -> Answer<Job> {
-        self.call(Method::POST, &format!("/v1/jobs/{job}/retry"), ()).await
+    pub async fn retry(&mut self, job: JobRef, retry: Retry) -> Answer<Job> {
+        self.call(Method::POST, &format!("/v1/jobs/{job}/retry"), retry).await
     }
 
     pub async fn set_suspended(&mut self, job: JobRef, suspended: bool) -> Answer<Job> {

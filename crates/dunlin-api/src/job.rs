@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use dunlin_core::{JobId, JobState, Outcome, Placement, TaskCounts};
+use dunlin_core::{JobId, JobState, Outcome, TaskCounts};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -48,6 +48,8 @@ pub struct Consumption {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Failure {
     pub task: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub line: Option<String>,
     #[serde(flatten)]
     pub ending: Ending,
 }
@@ -81,6 +83,12 @@ pub enum Reason {
     Other,
 }
 
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
 impl From<Reason> for Ending {
     fn from(reason: Reason) -> Self {
         Self { reason, exit_code: None, signal: None, message: None }
@@ -109,9 +117,12 @@ pub struct Attempt {
     pub task: u64,
     /// The task's place in the job, from zero, by which attempts are ordered and paged.
     pub index: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub line: Option<String>,
     pub attempt: u32,
     pub worker: String,
-    pub placement: Placement,
+    /// The scheduler's reason for starting it. New policies add words.
+    pub placement: String,
     pub started: Option<Timestamp>,
     pub ended: Option<Timestamp>,
     /// Null while it runs.
@@ -188,11 +199,11 @@ pub enum Stream {
 
 impl fmt::Display for Stream {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(if *self == Self::Stdout { "stdout" } else { "stderr" })
+        self.serialize(f)
     }
 }
 
-/// Jobs come by falling id, or if `ended` is true, the latest to end first.
+/// Jobs come by falling id. If `ended` is true the latest to end come first, in one page only.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ListQuery {
@@ -232,6 +243,14 @@ pub struct OutputQuery {
     pub attempt: Option<u32>,
     pub stream: Stream,
     pub offset: u64,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Retry {
+    /// Replaces the job's limit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time_limit: Option<f64>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

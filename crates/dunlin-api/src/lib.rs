@@ -16,7 +16,7 @@ pub use error::{ApiError, ErrorKind};
 pub use home::{Home, Socket};
 pub use job::{
     Attempt, AttemptsQuery, Consumption, Ending, Failure, Job, JobQuery, JobRef, ListQuery,
-    OutputQuery, Reason, Stream, TimeLimit, Why,
+    OutputQuery, Reason, Retry, Stream, TimeLimit, Why,
 };
 pub use submission::{MAX_BODY_BYTES, SignalBefore, Submission};
 

@@ -37,7 +37,7 @@ pub struct Submission {
     #[serde(skip_serializing_if = "is_default")]
     pub mem: Option<u64>,
     #[serde(skip_serializing_if = "is_default")]
-    pub gpus: u32,
+    pub gpus: Option<u32>,
     #[serde(skip_serializing_if = "is_default")]
     pub resources: BTreeMap<String, u32>,
     #[serde(skip_serializing_if = "is_default")]
@@ -158,7 +158,7 @@ impl Submission {
                 ErrorKind::Invalid.because("cpus must be from 0.001 to 1000000000")
             })?,
             mem: Bytes(self.mem.unwrap_or(0)),
-            gpus: self.gpus.into(),
+            gpus: self.gpus.unwrap_or(0).into(),
             named: self.resources.iter().map(|(name, n)| (name.clone(), (*n).into())).collect(),
         })
     }

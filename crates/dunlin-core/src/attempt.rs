@@ -56,7 +56,7 @@ pub enum Outcome {
 pub struct Usage {
     pub cpu_time: Duration,
     pub peak_mem: Bytes,
-    /// What it wrote to the worker's own files, as opposed to those that the job named.
+    /// What it wrote, unless that went straight to a device.
     pub stdout: Bytes,
     pub stderr: Bytes,
 }

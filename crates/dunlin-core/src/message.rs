@@ -7,9 +7,9 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use crate::{Ended, JobId, Resources, Started, Warning};
+use crate::{AttemptId, Ended, JobId, Resources, Started, Warning};
 
-/// A worker's name, as the scheduler numbers it.
+/// A worker's identity, as the scheduler numbers it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct WorkerId(pub u32);
 
@@ -41,11 +41,13 @@ pub enum Report {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Hello {
+    /// Lasts from one incarnation to the next. The name is only for people, and may change.
+    pub identity: String,
     pub name: String,
     pub incarnation: Incarnation,
     pub capacity: Resources,
     pub running: Vec<Started>,
-    /// Results that were not acknowledged, oldest first.
+    /// Results that were not acknowledged.
     pub ended: Vec<Ended>,
 }
 
@@ -61,10 +63,8 @@ pub enum Order<C = ()> {
         mode: Mode,
         time_limit: Option<Duration>,
     },
-    /// The oldest `results` unacknowledged results are on disk.
-    Acknowledge {
-        results: u32,
-    },
+    /// These attempts' results are on disk.
+    Acknowledge(Vec<AttemptId>),
     /// End every task as lost, hand in the results and stop.
     Leave,
     /// This incarnation runs tasks that the store knows nothing of. Kill them and stop.
@@ -112,7 +112,7 @@ impl Order {
             }
             Self::Recall => Order::Recall,
             Self::Steer { job, mode, time_limit } => Order::Steer { job, mode, time_limit },
-            Self::Acknowledge { results } => Order::Acknowledge { results },
+            Self::Acknowledge(attempts) => Order::Acknowledge(attempts),
             Self::Leave => Order::Leave,
             Self::Dismiss => Order::Dismiss,
         }

@@ -59,6 +59,7 @@ pub struct Holder {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct StoredWorker {
     pub id: WorkerId,
+    pub identity: String,
     pub name: String,
     pub incarnation: Incarnation,
     pub capacity: Resources,

@@ -13,7 +13,7 @@ use crate::{Bytes, MilliCpus};
 pub struct Settings {
     /// How long a server that was started on demand stays with nothing to do.
     pub server_idle: Duration,
-    /// A job is forgotten this long after its end, or once `history_jobs` newer ones exist.
+    /// A job is forgotten this long after its end, or once `history_jobs` have been submitted since.
     pub history_keep: Duration,
     pub history_jobs: u32,
     pub worker: WorkerSettings,

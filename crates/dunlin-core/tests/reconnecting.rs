@@ -13,7 +13,8 @@ fn attempt(number: u32) -> AttemptId {
 
 fn hello(incarnation: u64, running: &[u32], failed: &[u32]) -> Report {
     Report::Hello(Box::new(Hello {
-        name: "worker".into(),
+        identity: "own".into(),
+        name: format!("host-{incarnation}"),
         incarnation: Incarnation(incarnation),
         capacity: Resources::cpus(1),
         running: running.iter().map(|n| Started { attempt: attempt(*n), at: NOW }).collect(),
@@ -66,11 +67,11 @@ fn a_result_that_comes_twice_is_not_taken_for_the_next_attempts() {
     tell(&mut scheduler, 5, Report::Ended(failure(1)));
     let effects = tell(&mut scheduler, 6, hello(7, &[], &[1]));
     assert!(!effects.records.iter().any(|record| matches!(record, Record::Attempt { .. })));
-    let [(_, Order::Acknowledge { results: 1 }), (_, Order::Grant(grant))] = &effects.orders[..]
+    let [(_, Order::Acknowledge(acknowledged)), (_, Order::Grant(grant))] = &effects.orders[..]
     else {
         panic!("{effects:?}");
     };
-    assert_eq!(grant.attempt, 2);
+    assert_eq!((&acknowledged[..], grant.attempt), (&[attempt(1)][..], 2));
 }
 
 #[test]
@@ -79,4 +80,20 @@ fn a_worker_that_runs_what_the_store_never_granted_is_dismissed() {
         let effects = tell(&mut with_one_grant(), 6, hello(incarnation, &[number], &[]));
         assert_eq!((effects.records, effects.orders), (vec![], vec![(LinkId(6), Order::Dismiss)]));
     }
+}
+
+#[test]
+fn a_worker_on_a_renamed_host_still_succeeds_its_predecessor() {
+    let effects = tell(&mut with_one_grant(), 6, hello(8, &[], &[]));
+    assert!(
+        matches!(&effects.orders[..], [(LinkId(6), Order::Grant(grant))] if grant.attempt == 2)
+    );
+}
+
+#[test]
+fn a_worker_that_connects_during_a_stop_is_sent_away_with_no_work() {
+    let mut scheduler = with_one_grant();
+    scheduler.handle_disconnect(LinkId(5));
+    scheduler.stop_workers();
+    assert_eq!(tell(&mut scheduler, 6, hello(7, &[], &[])).orders, [(LinkId(6), Order::Leave)]);
 }

@@ -3,7 +3,8 @@
 
 CREATE TABLE workers (
     id          INTEGER PRIMARY KEY,
-    name        TEXT NOT NULL UNIQUE,
+    identity    TEXT NOT NULL UNIQUE,
+    name        TEXT NOT NULL,
     incarnation INTEGER NOT NULL,
     milli_cpus  INTEGER NOT NULL,
     mem         INTEGER NOT NULL,

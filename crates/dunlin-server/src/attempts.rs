@@ -57,11 +57,11 @@ impl State {
         while let Some(row) = rows.next() {
             let has_successor = rows.peek().is_some_and(|next| next.task == row.task);
             let may_get_one = row.task_is_open && job.progress.ended.is_none();
+            let line = self.store.line(job.id, row.task)?;
             attempts.push(Attempt {
                 task: job.numbers.number(row.task),
                 index: row.task.0,
                 attempt: row.number,
-                placement: row.placement,
                 started: row.started.map(timestamp),
                 ended: row.ended.map(timestamp),
                 usage: row.usage.map(|usage| Consumption {
@@ -69,9 +69,11 @@ impl State {
                     peak_mem: usage.peak_mem.0,
                 }),
                 is_last: !has_successor && !may_get_one,
-                stdout: self.file_of(job, &row, Stream::Stdout)?,
-                stderr: self.file_of(job, &row, Stream::Stderr)?,
+                stdout: self.file_of(job, &row, line.as_deref(), Stream::Stdout),
+                stderr: self.file_of(job, &row, line.as_deref(), Stream::Stderr),
+                line,
                 worker: row.worker,
+                placement: row.placement,
                 result: row.ending,
             });
         }
@@ -82,23 +84,21 @@ impl State {
         &self,
         job: &JobRow,
         row: &AttemptRow,
+        line: Option<&str>,
         stream: Stream,
-    ) -> Result<Option<PathBuf>, Fault> {
+    ) -> Option<PathBuf> {
         let (template, written) = match stream {
             Stream::Stdout => (&job.submission.output, row.usage.map(|usage| usage.stdout)),
             Stream::Stderr => (&job.submission.error, row.usage.map(|usage| usage.stderr)),
         };
         let number = job.numbers.number(row.task);
-        let Some(template) = template else {
-            let attempt = AttemptId { job: job.id, task: row.task, number: row.number };
-            return Ok(
-                (written != Some(Bytes(0))).then(|| self.home.output(attempt, number, stream))
-            );
-        };
-        let line = self.store.lines(job.id, row.task.0..row.task.0 + 1)?.pop();
         let is_array = job.submission.array.is_some();
-        let subject = Subject { job: job.id, number, line: line.as_deref(), is_array };
-        Ok(Some(subject.path(&job.submission.cwd, template)))
+        let subject = Subject { job: job.id, number, line, is_array };
+        let Some(template) = template.as_ref().filter(|template| !subject.shares(template)) else {
+            let attempt = AttemptId { job: job.id, task: row.task, number: row.number };
+            return (written != Some(Bytes(0))).then(|| self.home.output(attempt, number, stream));
+        };
+        Some(subject.path(&job.submission.cwd, template))
     }
 }
 

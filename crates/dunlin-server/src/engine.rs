@@ -141,9 +141,7 @@ impl Committer {
         for answer in answers {
             answer(&self.state, failure.as_ref());
         }
-        if self.state.stopping {
-            self.engine.enter(Phase::Stopping);
-        } else if self.state.scheduler.workers().any(|worker| worker.link.is_some()) {
+        if self.state.scheduler.workers().any(|worker| worker.link.is_some()) {
             self.engine.enter(Phase::Serving);
         }
     }
@@ -163,13 +161,19 @@ impl Committer {
             }));
             self.state.store.apply(self.effects.records.drain(..))?;
         }
+        if self.state.stopping {
+            // Before the worker hears of it, or it would be replaced as it left.
+            self.engine.enter(Phase::Stopping);
+        }
         let messages = self.state.encode(self.effects.orders.drain(..))?;
         if self.state.store.commit()? && self.state.trouble.take().is_some() {
             tracing::info!("the store can be written again");
         }
 
         for (link, orders) in messages {
-            self.state.links.get(&link).map(|link| link.orders.send(orders));
+            if let Some(link) = self.state.links.get(&link) {
+                link.orders.send(orders).ok();
+            }
         }
         if !self.ended.is_empty() {
             self.engine.ended.send(self.ended.drain(..).collect()).ok();
@@ -193,7 +197,10 @@ impl Committer {
                 std::process::exit(1);
             }
         }
-        self.engine.enter(Phase::Serving);
+        if self.state.stopping {
+            self.state.scheduler.stop_workers();
+        }
+        self.engine.enter(if self.state.stopping { Phase::Stopping } else { Phase::Serving });
         failure
     }
 }

@@ -15,7 +15,7 @@ impl State {
         let row = self.find(job)?;
         let (cause, message, remedy, blocked_by) = match (self.scheduler.why(row.id), &self.trouble)
         {
-            (None, _) => explain_end(&row),
+            (None, _) => explain_end(&row, self.failed_dependency(&row.spec).unwrap_or_default()),
             (Some(_), Some(trouble)) => ("storage", trouble.clone(), None, Vec::new()),
             (Some(wait), None) => self.explain_wait(&row, wait),
         };
@@ -118,7 +118,7 @@ impl State {
     }
 }
 
-fn explain_end(row: &JobRow) -> Explanation {
+fn explain_end(row: &JobRow, still_failed: Option<JobId>) -> Explanation {
     let (id, counts) = (row.id, row.progress.counts(row.spec.tasks));
     let (message, remedy, blocked_by) = match (row.state(), row.progress.closed) {
         (JobState::Succeeded, _) => (format!("job {id} has succeeded"), None, None),
@@ -127,7 +127,9 @@ fn explain_end(row: &JobRow) -> Explanation {
         }
         (_, Some(Closure::Dependency(parent))) => (
             format!("job {id} failed because job {parent} did not succeed"),
-            Some(format!("dunlin retry {parent}, then dunlin retry {id}")),
+            Some(still_failed.map_or(format!("dunlin retry {id}"), |first| {
+                format!("dunlin retry {first} {id}")
+            })),
             Some(parent),
         ),
         _ => (

@@ -68,12 +68,11 @@ async fn relay(
 
 fn receive(state: &mut State, id: LinkId, profile: Option<wire::Profile>, reports: Vec<Report>) {
     let Some(link) = state.links.get_mut(&id) else { return };
-    let is_first = profile.map(|profile| link.profile = profile).is_some();
+    if let Some(profile) = profile {
+        link.profile = profile;
+    }
     let now = wall_clock();
     for report in reports {
         state.scheduler.handle_report(now, id, report);
-    }
-    if is_first && state.stopping {
-        state.scheduler.stop_workers();
     }
 }

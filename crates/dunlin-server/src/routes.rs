@@ -13,7 +13,7 @@ use axum::routing::{get, post, put};
 use axum::{Json, Router, middleware};
 use dunlin_api::{
     ApiError, Attempt, AttemptsQuery, ErrorKind, Job, JobQuery, JobRef, ListQuery, MAX_BODY_BYTES,
-    OutputQuery, Status, Stop, Submission, TimeLimit, Why,
+    OutputQuery, Retry, Status, Stop, Submission, TimeLimit, Why,
 };
 use dunlin_core::JobId;
 use dunlin_core::units::duration_from_seconds;
@@ -35,7 +35,7 @@ pub(crate) fn router(engine: Engine) -> Router {
         .route("/v1/jobs/{job}/attempts", get(attempts))
         .route("/v1/jobs/{job}/output", get(output))
         .route("/v1/jobs/{job}/cancel", post(|engine, job| act(engine, job, State::cancel)))
-        .route("/v1/jobs/{job}/retry", post(|engine, job| act(engine, job, State::retry)))
+        .route("/v1/jobs/{job}/retry", post(retry))
         .route(
             "/v1/jobs/{job}/suspend",
             post(|engine, job| act(engine, job, |s, job| s.set_suspended(job, true))),
@@ -57,12 +57,9 @@ async fn submit(
     Json(mut submission): Json<Submission>,
 ) -> Reply<Job> {
     let lines = submission.accept()?;
-    let spec = submission.spec()?;
-    Ok(Json(
-        engine
-            .write(move |state| state.submit(submission, spec, &lines), State::show_submitted)
-            .await?,
-    ))
+    let (spec, command) = (submission.spec()?, submission.command.clone());
+    let show = move |state: &State, id| state.show_submitted(id, &command);
+    Ok(Json(engine.write(move |state| state.submit(submission, spec, &lines), show).await?))
 }
 
 async fn list(Shared(engine): Shared<Engine>, Query(query): Query<ListQuery>) -> Reply<Vec<Job>> {
@@ -146,6 +143,14 @@ async fn act(
     Ok(Json(engine.write(move |state| action(state, job), State::show).await?))
 }
 
+async fn retry(engine: Shared<Engine>, job: Path<String>, body: Option<Json<Retry>>) -> Reply<Job> {
+    let time_limit = body
+        .and_then(|body| body.time_limit)
+        .map(|limit| seconds(limit, "the time limit"))
+        .transpose()?;
+    act(engine, job, move |state, job| state.retry(job, time_limit)).await
+}
+
 async fn extend(
     engine: Shared<Engine>,
     job: Path<String>,
@@ -159,7 +164,8 @@ async fn status(Shared(engine): Shared<Engine>) -> Reply<Status> {
     Ok(Json(engine.read(|state| Ok(state.status())).await?))
 }
 
-async fn stop(Shared(engine): Shared<Engine>, Json(Stop { now }): Json<Stop>) -> Reply<()> {
+async fn stop(Shared(engine): Shared<Engine>, body: Option<Json<Stop>>) -> Reply<()> {
+    let now = body.is_some_and(|body| body.now);
     Ok(Json(engine.write(move |state| state.stop(now), |_, ()| Ok(())).await?))
 }
 
@@ -199,9 +205,13 @@ async fn errors_as_json(response: Response) -> Response {
     }
     let text = axum::body::to_bytes(response.into_body(), 1 << 16).await.unwrap_or_default();
     let error = match status {
-        StatusCode::NOT_FOUND | StatusCode::METHOD_NOT_ALLOWED => ErrorKind::NotFound.because(
-            format!("this server, Dunlin {}, has no such route", env!("CARGO_PKG_VERSION")),
-        ),
+        StatusCode::METHOD_NOT_ALLOWED => {
+            ErrorKind::NotFound.because("this route takes another method")
+        }
+        StatusCode::NOT_FOUND => ErrorKind::NotFound.because(format!(
+            "this server, Dunlin {}, has no such route",
+            env!("CARGO_PKG_VERSION")
+        )),
         StatusCode::PAYLOAD_TOO_LARGE => {
             ErrorKind::Invalid.because("the request is past the limit of 256M")
         }

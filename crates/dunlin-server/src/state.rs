@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use dunlin_api::protocol::wire;
 use dunlin_api::{ApiError, ErrorKind, Home, JobRef, Submission, wall_clock};
-use dunlin_core::{JobId, JobSpec, JobState, LinkId, Scheduler};
+use dunlin_core::{Closure, JobId, JobSpec, JobState, LinkId, Scheduler};
 use tokio::sync::mpsc::UnboundedSender;
 
 use crate::store::{JobRow, Store};
@@ -73,6 +73,9 @@ impl State {
         if let Some(id) = self.store.job_with_key(&self.user, submission.key.as_deref())? {
             return Ok(id);
         }
+        for dependency in &spec.dependencies {
+            self.find(dependency.on.into())?;
+        }
         let (id, now) = (self.store.next_job_id()?, wall_clock());
         let failed_dependency = self.failed_dependency(&spec)?;
         self.scheduler.submit(now, id, spec, failed_dependency)?;
@@ -86,10 +89,22 @@ impl State {
         Ok(id)
     }
 
-    pub(crate) fn retry(&mut self, job: JobRef) -> Result<JobId, Fault> {
+    pub(crate) fn retry(
+        &mut self,
+        job: JobRef,
+        time_limit: Option<Duration>,
+    ) -> Result<JobId, Fault> {
         let row = self.find(job)?;
+        if let Some(Closure::Dependency(parent)) = row.progress.closed {
+            self.find(parent.into())?;
+        }
         let failed_dependency = self.failed_dependency(&row.spec)?;
-        self.scheduler.retry(wall_clock(), self.store.stored_job(&row)?, failed_dependency)?;
+        self.scheduler.retry(
+            wall_clock(),
+            self.store.stored_job(&row)?,
+            failed_dependency,
+            time_limit,
+        )?;
         Ok(row.id)
     }
 
@@ -120,15 +135,14 @@ impl State {
         Ok(())
     }
 
-    /// Also refuses a dependency on a job that doesn't exist.
-    fn failed_dependency(&self, spec: &JobSpec) -> Result<Option<JobId>, Fault> {
-        let mut failed = None;
-        for dependency in &spec.dependencies {
-            let state = self.find(dependency.on.into())?.state();
-            if dependency.needs_success && matches!(state, JobState::Failed | JobState::Cancelled) {
-                failed.get_or_insert(dependency.on);
+    /// A dependency that is no longer on record is taken to have been met.
+    pub(crate) fn failed_dependency(&self, spec: &JobSpec) -> Result<Option<JobId>, Fault> {
+        for dependency in spec.dependencies.iter().filter(|dependency| dependency.needs_success) {
+            let state = self.store.job(dependency.on)?.map(|job| job.state());
+            if matches!(state, Some(JobState::Failed | JobState::Cancelled)) {
+                return Ok(Some(dependency.on));
             }
         }
-        Ok(failed)
+        Ok(None)
     }
 }

@@ -47,7 +47,7 @@ fn run(home: &Home, mut worker: Command, lock: File) -> io::Result<()> {
         status if status.code().is_some() => {
             return Err(io::Error::other(format!("it failed; see {}", home.log().display())));
         }
-        status => tracing::warn!("the worker died ({status}); starting another"),
+        status => tracing::warn!("starting another worker, after {status}"),
     }
     Ok(())
 }

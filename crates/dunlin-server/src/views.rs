@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use dunlin_api::{
-    Consumption, Ending, Failure, Job, JobRef, ListQuery, Reason, ServerStatus, Status,
+    Consumption, Ending, ErrorKind, Failure, Job, JobRef, ListQuery, Reason, ServerStatus, Status,
     WorkerStatus,
 };
 use dunlin_core::{Closure, Instant, JobId, TaskIndex};
@@ -23,17 +23,26 @@ impl State {
         self.view(self.find(job.into())?)
     }
 
-    pub(crate) fn show_submitted(&self, id: JobId) -> Result<Job, Fault> {
+    /// `command` is what was submitted, which a key may have answered with another job.
+    pub(crate) fn show_submitted(&self, id: JobId, command: &[String]) -> Result<Job, Fault> {
         let mut job = self.show(id)?;
-        if job.submission.gpus == 0
-            && self.scheduler.workers().any(|worker| worker.capacity.gpus > 0)
-        {
-            job.notes.push("this job sees no GPU; ask for one with --gpus 1".into());
+        if job.submission.command != command {
+            job.notes
+                .push(format!("job {id} has this key and another command; nothing was submitted"));
+        }
+        let has_gpus = self.scheduler.workers().any(|worker| worker.capacity.gpus > 0);
+        if has_gpus && job.submission.gpus.is_none() {
+            job.notes
+                .push("this job sees no GPU; ask for one with --gpus 1, or say --gpus 0".into());
         }
         Ok(job)
     }
 
     pub(crate) fn list(&self, query: ListQuery) -> Result<Vec<Job>, Fault> {
+        if query.ended == Some(true) && query.before.is_some() {
+            let complaint = "`before` pages by id, so it can't go with ended=true";
+            return Err(ErrorKind::Invalid.because(complaint).into());
+        }
         self.store.list(query)?.into_iter().map(|row| self.view(row)).collect()
     }
 
@@ -97,9 +106,13 @@ impl State {
         } else {
             Vec::new()
         };
-        Ok(failures
-            .into_iter()
-            .map(|(task, ending)| Failure { task: row.numbers.number(task), ending })
-            .collect())
+        let failure = |(task, ending)| {
+            Ok(Failure {
+                task: row.numbers.number(task),
+                line: self.store.line(row.id, task)?,
+                ending,
+            })
+        };
+        failures.into_iter().map(failure).collect()
     }
 }

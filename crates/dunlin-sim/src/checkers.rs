@@ -81,7 +81,7 @@ pub fn nothing_is_double_booked(history: &History, _: &Disk) -> Result<(), Strin
         let capacity = &history.capacities[new.machine];
 
         // A task that has been suspended or is being ended may have lent out its CPUs.
-        let keeps_cpus = |run: &Run| run.frozen_for.is_zero() && run.signals.is_empty();
+        let keeps_cpus = |run: &Run| !run.was_frozen && run.signals.is_empty();
         let cpus = sum(&|run| if keeps_cpus(run) { run.request.cpus.0 } else { 0 });
         ensure!(cpus <= capacity.cpus.0, "{new:?} overbooked the CPUs");
         ensure!(sum(&|run| run.request.mem.0) <= capacity.mem.0, "{new:?} overbooked memory");

@@ -83,7 +83,7 @@ impl Cluster {
     pub fn retry(&mut self, job: JobId) -> Result<(), Refusal> {
         let stored = self.server.view.job(job).ok_or(Refusal::NothingToRetry(job))?;
         let failed_dependency = self.server.view.failed_dependency(&stored.spec);
-        self.ask(|scheduler, now| scheduler.retry(now, stored, failed_dependency))?;
+        self.ask(|scheduler, now| scheduler.retry(now, stored, failed_dependency, None))?;
         self.history.retries.push((self.now(), job));
         Ok(())
     }

@@ -16,6 +16,7 @@ pub struct Run {
     pub started: Instant,
     /// [`Instant::NEVER`] while it runs.
     pub ended: Instant,
+    pub was_frozen: bool,
     pub frozen_for: Duration,
     /// Each signal that it got, in order.
     pub signals: Vec<(Instant, i32)>,

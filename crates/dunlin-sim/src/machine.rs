@@ -45,7 +45,8 @@ pub(crate) struct Machine {
 
 impl Machine {
     pub(crate) fn boot(index: usize, incarnation: Incarnation, capacity: Resources) -> Self {
-        let node = Node::new(format!("worker-{index}"), incarnation, capacity, GRACE);
+        let name = format!("worker-{index}");
+        let node = Node::new(name.clone(), name, incarnation, capacity, GRACE);
         Self {
             index,
             node,
@@ -87,6 +88,7 @@ impl Machine {
                         gpus,
                         started: now,
                         ended: Instant::NEVER,
+                        was_frozen: false,
                         frozen_for: Duration::ZERO,
                         signals: Vec::new(),
                         outcome: None,
@@ -97,7 +99,9 @@ impl Machine {
                 Action::Terminate(attempt) => self.signal(now, attempt, SIGTERM, history),
                 Action::Kill(attempt) => self.signal(now, attempt, SIGKILL, history),
                 Action::Freeze(attempt) => {
-                    self.process(attempt).frozen_since = Some(now);
+                    let process = self.process(attempt);
+                    process.frozen_since = Some(now);
+                    history.runs[process.run].was_frozen = true;
                     attempt
                 }
                 Action::Thaw(attempt) => {

@@ -7,6 +7,8 @@ use dunlin_core::{
     Wait, Warning,
 };
 use dunlin_sim::{Cluster, Program};
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
 
 fn secs(seconds: f64) -> Duration {
     Duration::from_secs_f64(seconds)
@@ -139,6 +141,20 @@ fn short_tasks_start_in_order_without_waiting_for_the_disk() {
     // A sync takes twice as long as a task, so one for each would make it 15 s.
     assert_eq!(cluster.starts(id).last(), Some(&5));
     assert!(cluster.history.runs.is_sorted_by_key(|run| run.attempt.task));
+}
+
+#[test]
+fn fetching_ahead_lets_nothing_pass_that_could_not_have_otherwise() {
+    for seed in 0..200 {
+        let (mut random, mut cluster) = (ChaCha8Rng::seed_from_u64(seed), worker(3));
+        // With no limits and one resource there is no gap that is safe to fill.
+        for _ in 0..100 {
+            let runtime = [0.001, 0.001, 0.02, 5.0][random.random_range(0..4)];
+            cluster.add(job(1, random.random_range(1..=3)), takes(runtime));
+        }
+        cluster.run_until_quiet();
+        assert!(cluster.history.runs.is_sorted_by_key(|run| run.attempt.job), "seed {seed}");
+    }
 }
 
 #[test]

@@ -20,7 +20,7 @@ pub(crate) struct Setup {
     pub(crate) open_files: u64,
 }
 
-/// All but `Launch` are ignored when nothing runs, since they can cross an exit.
+/// Those about an attempt are ignored when nothing runs, since they can cross an exit.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Instruction {
     Launch(Box<Launch>),
@@ -29,6 +29,8 @@ pub(crate) enum Instruction {
     Kill,
     Freeze,
     Thaw,
+    /// Exit, since there are more idle launchers than are worth keeping.
+    Retire,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -47,17 +49,18 @@ pub(crate) struct Launch {
     pub(crate) cpus: MilliCpus,
     pub(crate) mem: Option<Bytes>,
     pub(crate) stdout: Destination,
-    pub(crate) stderr: Destination,
+    /// `None` if it goes where standard output does.
+    pub(crate) stderr: Option<Destination>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) enum Destination {
-    /// The worker's own file, which is made only if there is something to put in it.
-    Kept(PathBuf),
-    Named {
-        path: PathBuf,
-        truncate: bool,
-    },
+pub(crate) struct Destination {
+    /// The file that the job named.
+    pub(crate) named: Option<PathBuf>,
+    pub(crate) truncate: bool,
+    /// The worker's own file. A named file that tasks share can't say which of them wrote what,
+    /// so then there are both.
+    pub(crate) kept: Option<PathBuf>,
 }
 
 impl Launch {
@@ -91,13 +94,16 @@ impl Launch {
             .iter()
             .filter(|variable| !names.iter().any(|name| variable.starts_with(name)));
 
-        let destination = |template: &Option<String>, stream| match template {
-            None => Destination::Kept(home.output(attempt, subject.number, stream)),
-            Some(template) => Destination::Named {
-                path: subject.path(&command.cwd, template),
-                truncate: attempt.number == 1 && !subject.shares(template),
-            },
+        let destination = |template: Option<&str>, stream| {
+            let is_private = template.is_some_and(|template| !subject.shares(template));
+            Destination {
+                named: template.map(|template| subject.path(&command.cwd, template)),
+                truncate: is_private && attempt.number == 1,
+                kept: (!is_private).then(|| home.output(attempt, subject.number, stream)),
+            }
         };
+        let stdout = destination(command.output.as_deref(), Stream::Stdout);
+        let stderr = destination(command.error.as_deref(), Stream::Stderr);
         Self {
             arguments: command
                 .arguments
@@ -109,8 +115,8 @@ impl Launch {
             umask: command.umask,
             cpus: request.cpus,
             mem: Some(request.mem).filter(|mem| mem.0 > 0),
-            stdout: destination(&command.output, Stream::Stdout),
-            stderr: destination(&command.error, Stream::Stderr),
+            stderr: (stderr.named.is_none() || stderr.named != stdout.named).then_some(stderr),
+            stdout,
         }
     }
 }

@@ -24,6 +24,8 @@ use crate::launch::{Instruction, Launch, Setup, frame};
 use crate::processes::{children, descendants, signal_all};
 use crate::worker::Event;
 
+const MAX_IDLE: usize = 32;
+
 struct Launcher {
     control: OwnedWriteHalf,
     attempt: Option<AttemptId>,
@@ -99,6 +101,15 @@ impl Launchers {
         self.busy.remove(&attempt);
         self.idle.push(pid);
         Some(attempt)
+    }
+
+    /// Each then exits, and is buried like any other.
+    pub(crate) async fn retire_surplus(&mut self) {
+        while self.idle.len() > MAX_IDLE
+            && let Some(launcher) = self.idle.pop().and_then(|pid| self.all.get_mut(&pid))
+        {
+            launcher.control.write_all(&frame(&Instruction::Retire)).await.ok();
+        }
     }
 
     /// Clears up after a launcher that died, and says which attempt went with it.

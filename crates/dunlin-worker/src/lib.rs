@@ -15,5 +15,5 @@ mod worker;
 
 pub use launcher::run_launcher;
 pub use succession::MARKER_VARIABLE;
-pub use sys::daemonize;
+pub use sys::{daemonize, die_of};
 pub use worker::run_worker;

@@ -45,6 +45,7 @@ impl Tenure {
         let mut text = Vec::new();
         lock.read_to_end(&mut text)?;
         if let Ok(Will { marker, tree }) = serde_json::from_slice(&text) {
+            tracing::warn!("the last worker died; what it was running will run again");
             tree.inspect(Cgroup::destroy);
             while kill_marked(&marker) {
                 std::thread::sleep(Duration::from_millis(2));

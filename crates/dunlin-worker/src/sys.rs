@@ -13,6 +13,7 @@ use std::{fs, ptr};
 use dunlin_core::Bytes;
 use nix::errno::Errno;
 use nix::fcntl::OFlag;
+use nix::sys::signal::Signal;
 use nix::unistd::Pid;
 
 /// `libc` has this as an `int`, which it overflows.
@@ -45,6 +46,14 @@ pub(crate) fn restore_default_signals() {
             libc::syscall(libc::SYS_rt_sigaction, signal, default.as_ptr(), no_old, mask_bytes)
         };
     }
+}
+
+/// Ends this process as the signal would have, had it not been caught. A shell breaks off its
+/// loop only for a command that *died* of Ctrl-C.
+pub fn die_of(signal: Signal) -> ! {
+    restore_default_signals();
+    nix::sys::signal::raise(signal).ok();
+    std::process::exit(128 + signal as i32)
 }
 
 /// A program to start, in the caller's directory and with its umask.
@@ -183,6 +192,7 @@ pub(crate) enum Reaped {
         status: ExitStatus,
         cpu_time: Duration,
         max_rss: Bytes,
+        page_faults: u64,
     },
     NoneYet,
     NoChildren,
@@ -205,6 +215,7 @@ pub(crate) fn reap() -> Reaped {
             status: ExitStatus::from_raw(status),
             cpu_time: time(usage.ru_utime) + time(usage.ru_stime),
             max_rss: Bytes(usage.ru_maxrss as u64 * 1024),
+            page_faults: usage.ru_minflt as u64,
         },
     }
 }

@@ -2,12 +2,14 @@
 
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::process::Command;
 use std::time::{self, Duration};
 
 use anyhow::ensure;
 use dunlin_api::protocol::{Assignment, encode_report, wire};
 use dunlin_api::{Home, wall_clock};
 use dunlin_core::{Action, Instant, Node, NodeEffects, Order, Outcome, Report, WorkerSettings};
+use nix::sys::prctl::set_child_subreaper;
 use nix::unistd::Pid;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc::{self, UnboundedSender};
@@ -22,6 +24,12 @@ use crate::succession::Tenure;
 const REPORT_DELAY: Duration = Duration::from_millis(10);
 /// How long a worker that holds nothing waits for its server to come back.
 const ORPHAN_PATIENCE: Duration = Duration::from_secs(60);
+/// How long a server that was started on demand may be missing before we start another.
+const REVIVE_AFTER: Duration = Duration::from_secs(10);
+/// A launcher that dies on a later attempt than this is taken to have been killed by its task.
+const MAX_LAUNCHER_DEATHS: u32 = 5;
+/// A home has one worker of its own, whatever the host is called today.
+const IDENTITY: &str = "own";
 
 pub(crate) enum Event {
     Linked(UnboundedSender<wire::Reports>),
@@ -44,6 +52,9 @@ struct Worker {
     link: Option<UnboundedSender<wire::Reports>>,
     /// When there last was a link.
     last_linked: Instant,
+    /// The command that starts a server, and when it was last tried.
+    reviver: Option<Command>,
+    last_revival: Instant,
     /// When the oldest report that is held back must go.
     reports_due: Option<Instant>,
     memory_short: bool,
@@ -53,7 +64,12 @@ struct Worker {
 }
 
 /// Serves the server at `home` until it says to stop. The caller holds the home's worker lock.
-pub async fn run_worker(home: Home, settings: WorkerSettings) -> anyhow::Result<()> {
+/// `reviver` starts a detached server, so that a queue doesn't wait for a client to do so.
+pub async fn run_worker(
+    home: Home,
+    settings: WorkerSettings,
+    reviver: Option<Command>,
+) -> anyhow::Result<()> {
     nix::sys::prctl::set_name(c"dunlin-worker")?;
     // Out of reach of a Ctrl-C or hang-up that is meant for the server.
     nix::unistd::setsid().ok();
@@ -69,6 +85,7 @@ pub async fn run_worker(home: Home, settings: WorkerSettings) -> anyhow::Result<
     let (events, mut inbox) = mpsc::unbounded_channel();
     let mut worker = Worker {
         node: Node::new(
+            IDENTITY.into(),
             machine.name.clone(),
             tenure.incarnation,
             machine.capacity.clone(),
@@ -83,6 +100,8 @@ pub async fn run_worker(home: Home, settings: WorkerSettings) -> anyhow::Result<
         )?,
         link: None,
         last_linked: Instant(0),
+        reviver,
+        last_revival: Instant(0),
         reports_due: None,
         memory_short: false,
         abandoned: false,
@@ -105,6 +124,7 @@ pub async fn run_worker(home: Home, settings: WorkerSettings) -> anyhow::Result<
         worker.handle(event);
         worker.carry_out_actions().await;
         worker.send_reports();
+        worker.launchers.retire_surplus().await;
     }
     worker.launchers.dismiss();
     worker.tenure.end();
@@ -149,7 +169,13 @@ impl Worker {
             Event::LauncherDied(launcher) => {
                 if let Some(attempt) = self.launchers.bury(launcher) {
                     tracing::warn!("the launcher of a task of job {} died", attempt.job);
-                    self.node.handle_exit(now, attempt, Outcome::WorkerLost, None, out);
+                    let is_forgiven = attempt.number <= MAX_LAUNCHER_DEATHS;
+                    let outcome = if is_forgiven {
+                        Outcome::WorkerLost
+                    } else {
+                        Outcome::Signal(libc::SIGKILL)
+                    };
+                    self.node.handle_exit(now, attempt, outcome, None, out);
                 }
             }
             Event::Terminated => self.abandon(now),
@@ -168,7 +194,23 @@ impl Worker {
         let home_is_gone = self.tenure.lock.metadata().is_ok_and(|lock| lock.nlink() == 0);
         if home_is_gone || (self.node.holds_nothing() && now - self.last_linked > ORPHAN_PATIENCE) {
             self.abandon(now);
+        } else if now - self.last_linked.max(self.last_revival) > REVIVE_AFTER {
+            self.last_revival = now;
+            self.revive_server();
         }
+    }
+
+    fn revive_server(&mut self) {
+        let Some(reviver) = self.reviver.as_mut().filter(|_| !self.node.is_leaving()) else {
+            return;
+        };
+        tracing::warn!("the server is gone; starting another");
+        // As our orphan it would be taken for a task's, and killed.
+        set_child_subreaper(false).ok();
+        if let Err(error) = reviver.status() {
+            tracing::error!("cannot start a server: {error}");
+        }
+        set_child_subreaper(true).ok();
     }
 
     fn abandon(&mut self, now: Instant) {

@@ -56,12 +56,18 @@ pub(crate) enum Command {
     Wait(ManyJobs),
     /// End jobs. Their tasks get SIGTERM, and SIGKILL 10 s later
     Cancel(ManyJobs),
-    /// Run a job's failed and cancelled tasks again, under the same id
-    Retry(OneJob),
-    /// Freeze a job's tasks, and lend out their CPUs
-    Suspend(OneJob),
-    /// Thaw a suspended job
-    Resume(OneJob),
+    /// Run jobs' failed and cancelled tasks again, under the same ids
+    Retry {
+        /// Raise the time limit to this
+        #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+        time: Option<Duration>,
+        #[command(flatten)]
+        jobs: ManyJobs,
+    },
+    /// Freeze jobs' tasks, and lend out their CPUs
+    Suspend(ManyJobs),
+    /// Thaw suspended jobs
+    Resume(ManyJobs),
     /// Add to a job's time limit, even while it runs
     Extend {
         #[command(flatten)]
@@ -85,7 +91,13 @@ pub(crate) enum Command {
 
     /// The worker that a server starts, with the home's worker lock as its standard input
     #[command(hide = true)]
-    OwnWorker { home: PathBuf, settings: String },
+    OwnWorker {
+        home: PathBuf,
+        settings: String,
+        /// Start a server on demand if it dies
+        #[arg(long)]
+        revive: bool,
+    },
     /// What a worker puts above each attempt
     #[command(hide = true)]
     Launcher,

@@ -53,7 +53,7 @@ pub(crate) fn is_broken_pipe(error: &anyhow::Error) -> bool {
             .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
 }
 
-pub(crate) fn by_signal(signal: i32) -> ExitCode {
+fn by_signal(signal: i32) -> ExitCode {
     ExitCode::from(128u8.saturating_add(signal as u8))
 }
 

@@ -3,15 +3,21 @@
 //! All the state is here rather than in the server, so a server's death costs no byte and
 //! repeats none.
 
-use std::io::{self, Write};
+use std::collections::BTreeMap;
+use std::io;
 use std::path::PathBuf;
+use std::slice;
 use std::time::Duration;
 
-use dunlin_api::{Attempt, AttemptsQuery, Job, ListQuery, OutputQuery, Stream};
-use dunlin_core::JobId;
+use anyhow::Context;
+use dunlin_api::{Attempt, AttemptsQuery, Job, ListQuery, OutputQuery, Reason, Stream};
+use dunlin_core::{JobId, JobState};
+use tokio::io::{AsyncWrite, AsyncWriteExt};
 
+use crate::exit::warn;
 use crate::progress::Progress;
 use crate::session::Session;
+use crate::text::{ending, task_label};
 
 /// How long to wait between looks at running tasks' output. A job's end is heard at once.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
@@ -21,16 +27,30 @@ const FIRST_PAGE: u32 = 4;
 /// One of the job's streams, and how far it has been copied to one of ours.
 pub(crate) struct Tap {
     stream: Stream,
-    sink: Box<dyn Write>,
-    /// Attempts and tasks can share a named file, and then each takes up where the last left off.
+    /// Not a blocking one, or a reader that has stalled would keep Ctrl-C from being heard.
+    sink: Box<dyn AsyncWrite + Unpin>,
+    /// A task's attempts can share a named file, and then each takes up where the last left off.
     file: Option<PathBuf>,
     offset: u64,
 }
 
 impl Tap {
-    pub(crate) fn new(stream: Stream, sink: impl Write + 'static) -> Self {
+    pub(crate) fn new(stream: Stream, sink: impl AsyncWrite + Unpin + 'static) -> Self {
         Self { stream, sink: Box::new(sink), file: None, offset: 0 }
     }
+
+    async fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.offset += bytes.len() as u64;
+        self.sink.write_all(bytes).await?;
+        self.sink.flush().await
+    }
+}
+
+/// The next attempt to print, by its task's place and its number.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Cursor {
+    index: u32,
+    attempt: u32,
 }
 
 pub(crate) struct Follower {
@@ -39,8 +59,9 @@ pub(crate) struct Follower {
     only_task: Option<u64>,
     /// Whether to pass over attempts that another has followed.
     latest_only: bool,
-    /// The next attempt to print, by its task's place and its number.
-    next: (u32, u32),
+    next: Cursor,
+    /// The next attempt of each failed task that was passed, since `retry` may yet revive it.
+    passed_failures: BTreeMap<u32, u32>,
     progress: Progress,
     printed: bool,
     mid_line: bool,
@@ -58,16 +79,18 @@ impl Follower {
             taps,
             only_task,
             latest_only,
-            next: (0, 0),
+            next: Cursor::default(),
+            passed_failures: BTreeMap::new(),
             progress: Progress::new(),
             printed: false,
             mid_line: false,
         }
     }
 
-    /// Prints what there is now.
-    pub(crate) async fn print(mut self, session: &mut Session, job: &Job) -> anyhow::Result<()> {
-        self.catch_up(session, job, false).await.map(drop)
+    /// Prints what there is now, and returns whether there was anything.
+    pub(crate) async fn print(mut self, session: &mut Session, job: &Job) -> anyhow::Result<bool> {
+        self.catch_up(session, job, false).await?;
+        Ok(self.printed)
     }
 
     /// Prints until the job, or the one task, has ended. Returns the job as it then is.
@@ -77,17 +100,15 @@ impl Follower {
         loop {
             let job = session.job(self.job, pause).await?;
             let has_ended = job.state.has_ended();
-            if self.catch_up(session, &job, !has_ended).await? && self.only_task.is_some()
-                || has_ended
-            {
+            let task_has_ended = self.catch_up(session, &job, !has_ended).await?;
+            if has_ended || task_has_ended {
+                self.revisit_failures(session, &job).await?;
                 return Ok(job);
             }
             self.latest_only = false;
             self.progress.mention_trouble(&job);
             // A lone task that runs has the terminal to itself, and a bar would erase half a line.
-            if self.mid_line
-                || (job.tasks.total == 1 && job.state == dunlin_core::JobState::Running)
-            {
+            if self.mid_line || (job.tasks.total == 1 && job.state == JobState::Running) {
                 self.progress.clear();
             } else {
                 self.progress.draw(session, &job, "").await?;
@@ -100,49 +121,111 @@ impl Follower {
         }
     }
 
-    /// With `in_turn`, it stops at the first task that has more to come. Returns whether it got
-    /// to the end.
+    /// With `in_turn`, it stops at the first task that has more to come. Returns true if it follows
+    /// one task, and that has ended.
     async fn catch_up(
         &mut self,
         session: &mut Session,
         job: &Job,
         in_turn: bool,
     ) -> anyhow::Result<bool> {
-        let mut limit = FIRST_PAGE;
-        while self.next.0 < job.tasks.total {
-            let query = AttemptsQuery {
-                task: self.only_task,
-                from_index: Some(self.next.0),
-                limit: Some(limit),
-            };
-            let (page, page_end) = (
-                session.call(async |client| client.attempts(job.id, query).await).await?,
-                self.next.0 + limit,
-            );
-            for (at, attempt) in page.iter().enumerate() {
-                if in_turn && self.only_task.is_none() && attempt.index != self.next.0 {
-                    return Ok(false);
-                }
-                let is_superseded =
-                    page.get(at + 1).is_some_and(|later| later.index == attempt.index);
-                if (attempt.index, attempt.attempt) >= self.next
-                    && !(self.latest_only && is_superseded)
-                {
-                    self.copy(session, attempt).await?;
-                }
-                let after = (attempt.index, attempt.attempt + u32::from(attempt.ended.is_some()));
-                self.next =
-                    self.next.max(if attempt.is_last { (attempt.index + 1, 0) } else { after });
-            }
-            if self.only_task.is_some() {
-                return Ok(page.last().is_some_and(|attempt| attempt.is_last));
-            }
-            if in_turn && self.next.0 < page_end {
-                return Ok(false);
-            }
-            (self.next, limit) = ((page_end, 0), ListQuery::PAGE.min(limit * 4));
+        if self.only_task.is_some() {
+            let attempts = session
+                .attempts(
+                    job.id,
+                    AttemptsQuery { task: self.only_task, ..AttemptsQuery::default() },
+                )
+                .await?;
+            self.print_task(session, job, &attempts).await?;
+            return Ok(attempts.last().is_some_and(|attempt| attempt.is_last));
         }
-        Ok(true)
+        // Pages start small, since the first task may be all that there is to print.
+        let mut limit = FIRST_PAGE;
+        while self.next.index < job.tasks.total {
+            let query =
+                AttemptsQuery { task: None, from_index: Some(self.next.index), limit: Some(limit) };
+            let (page, page_end) =
+                (session.attempts(job.id, query).await?, self.next.index + limit);
+            for attempts in page.chunk_by(|a, b| a.index == b.index) {
+                if in_turn && attempts[0].index != self.next.index {
+                    break;
+                }
+                self.print_task(session, job, attempts).await?;
+            }
+            if in_turn && self.next.index < page_end {
+                break;
+            }
+            self.next = Cursor { index: page_end, attempt: 0 };
+            limit = ListQuery::PAGE.min(limit * 4);
+        }
+        Ok(false)
+    }
+
+    /// Prints what is new in one task's attempts, and moves the cursor past what is complete.
+    async fn print_task(
+        &mut self,
+        session: &mut Session,
+        job: &Job,
+        attempts: &[Attempt],
+    ) -> anyhow::Result<()> {
+        let Some(latest) = attempts.last() else { return Ok(()) };
+        for attempt in if self.latest_only { slice::from_ref(latest) } else { attempts } {
+            if (Cursor { index: attempt.index, attempt: attempt.attempt }) >= self.next {
+                self.print_attempt(session, job, attempt).await?;
+            }
+        }
+        let (index, attempt) = (latest.index, latest.attempt + u32::from(latest.ended.is_some()));
+        self.next = if latest.is_last {
+            Cursor { index: index + 1, attempt: 0 }
+        } else {
+            Cursor { index, attempt }
+        };
+        let has_failed =
+            latest.is_last && latest.result.as_ref().is_some_and(|end| end.exit_code != Some(0));
+        if has_failed && !job.state.has_ended() {
+            self.passed_failures.insert(index, attempt);
+        }
+        Ok(())
+    }
+
+    async fn revisit_failures(&mut self, session: &mut Session, job: &Job) -> anyhow::Result<()> {
+        while let Some(&first) = self.passed_failures.keys().next() {
+            let query = AttemptsQuery { from_index: Some(first), ..AttemptsQuery::default() };
+            for attempt in session.attempts(job.id, query).await? {
+                if self
+                    .passed_failures
+                    .get(&attempt.index)
+                    .is_some_and(|next| attempt.attempt >= *next)
+                {
+                    self.print_attempt(session, job, &attempt).await?;
+                }
+            }
+            self.passed_failures = self.passed_failures.split_off(&(first + ListQuery::PAGE));
+        }
+        Ok(())
+    }
+
+    /// Says when another attempt follows, or its output would look like a stutter.
+    async fn print_attempt(
+        &mut self,
+        session: &mut Session,
+        job: &Job,
+        attempt: &Attempt,
+    ) -> anyhow::Result<()> {
+        self.copy(session, attempt).await?;
+        let may_have_run = attempt.started.is_some() || self.taps.iter().any(|tap| tap.offset > 0);
+        if let Some(result) = attempt.result.as_ref().filter(|_| may_have_run && !attempt.is_last)
+            && result.reason != Reason::Cancelled
+        {
+            self.progress.clear();
+            let task = task_label(attempt.task, attempt.line.as_deref());
+            warn(&format!(
+                "task {task} runs again after attempt {}: {}",
+                attempt.attempt,
+                ending(result, job)
+            ));
+        }
+        Ok(())
     }
 
     async fn copy(&mut self, session: &mut Session, attempt: &Attempt) -> anyhow::Result<()> {
@@ -159,15 +242,14 @@ impl Follower {
                 let mut download = client.output(self.job, query).await?;
                 while let Some(chunk) = download.next_chunk().await? {
                     self.progress.clear();
-                    if let Err(error) = tap.sink.write_all(&chunk).and_then(|()| tap.sink.flush()) {
+                    if let Err(error) = tap.write(&chunk).await {
                         return Ok(Err(error));
                     }
-                    tap.offset += chunk.len() as u64;
                     (self.printed, self.mid_line) = (true, !chunk.ends_with(b"\n"));
                 }
                 Ok(io::Result::Ok(()))
             });
-            anyhow::Context::context(copied.await?, "cannot pass on the job's output")?;
+            copied.await?.context("cannot pass on the job's output")?;
         }
         Ok(())
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, anyhow};
 use clap::{Args, ValueHint};
 use dunlin_api::{SignalBefore, Submission};
 use dunlin_core::units::{ParseError, parse_duration, parse_named_count};
@@ -105,6 +105,15 @@ pub(crate) struct JobOptions {
 
 impl JobOptions {
     pub(crate) async fn into_submission(self, session: &mut Session) -> anyhow::Result<Submission> {
+        if matches!(self.command[0].parse(), Ok(Selection::Ids(..)))
+            && self.command.contains(&"--".into())
+        {
+            let complaint = anyhow!(
+                "{:?} would be the command; join several jobs with commas",
+                self.command[0]
+            );
+            return Err(complaint.context(BadInput));
+        }
         let lines = self.each_line.as_deref().map(each_line::read).transpose().context(BadInput)?;
         if lines.is_some()
             && !self.command.iter().any(|word| word.contains("{}") || word.contains("DUNLIN_LINE"))
@@ -114,6 +123,9 @@ impl JobOptions {
         let cwd = working_directory(self.cwd.as_ref()).context(BadInput)?;
         let mut env = inherited_environment();
         env.extend(self.cwd.map(|_| ("PWD".into(), cwd.clone())));
+        // A relative one would point elsewhere from another directory.
+        env.entry("DUNLIN_HOME".into())
+            .and_modify(|dir| *dir = session.home().dir().display().to_string());
         env.extend(self.env);
         Ok(Submission {
             command: self.command,
@@ -124,7 +136,7 @@ impl JobOptions {
             error: self.error,
             cpus: self.cpus.map(MilliCpus::as_cpus),
             mem: self.mem.map(|mem| mem.0),
-            gpus: self.gpus.unwrap_or(0),
+            gpus: self.gpus,
             resources: self.resource.into_iter().collect(),
             time_limit: self.time.map(|time| time.as_secs_f64()),
             estimate: self.estimate.map(|time| time.as_secs_f64()),

@@ -1,6 +1,6 @@
 //! Where this user's server keeps its state, and its settings.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
 use anyhow::{Context, ensure};
@@ -39,7 +39,7 @@ pub(crate) fn settings(overrides: &[(String, String)]) -> anyhow::Result<Setting
     read().context(BadInput)
 }
 
-fn read_settings(path: &PathBuf) -> anyhow::Result<Settings> {
+fn read_settings(path: &Path) -> anyhow::Result<Settings> {
     match fs::metadata(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Settings::default()),
         file => ensure!(file?.len() <= MAX_SETTINGS_BYTES, "it is past the limit of 1M"),
@@ -55,6 +55,6 @@ fn xdg(name: &str, default: &str) -> anyhow::Result<PathBuf> {
     Ok(base.context("you have no home directory; set DUNLIN_HOME")?.join("dunlin"))
 }
 
-fn variable(name: &str) -> Option<PathBuf> {
+pub(crate) fn variable(name: &str) -> Option<PathBuf> {
     env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
 }

@@ -53,13 +53,15 @@ impl Progress {
         let tasks = job.tasks;
         let message = match job.state {
             JobState::Running if tasks.total == 1 => format!("job {} is running", job.id),
-            JobState::Running => format!("job {}: {}", job.id, task_counts(tasks)),
+            JobState::Running | JobState::Queued if tasks.queued < tasks.total => {
+                format!("job {}: {}", job.id, task_counts(tasks))
+            }
             _ => session.call(async |client| client.why(job.id.into()).await).await?.message,
         };
         let template = if tasks.total == 1 {
-            "{spinner} {elapsed} {wide_msg}"
+            "{spinner} {elapsed} {msg}"
         } else {
-            "{bar:24} {pos}/{len} {elapsed} {wide_msg}"
+            "{bar:24} {pos}/{len} {elapsed} {msg}"
         };
         let bar = self
             .bar

@@ -5,7 +5,8 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use dunlin_api::{Client, ClientError, ErrorKind, Home, Job, JobRef};
+use dunlin_api::{Attempt, AttemptsQuery, Client, ClientError, ErrorKind, Home, Job, JobRef};
+use dunlin_core::JobId;
 
 use crate::exit::NoServer;
 use crate::locate;
@@ -24,6 +25,10 @@ pub(crate) struct Session {
 impl Session {
     pub(crate) fn new() -> anyhow::Result<Self> {
         Ok(Self { home: locate::home()?, client: None, outwaits_stop: true })
+    }
+
+    pub(crate) fn home(&self) -> &Home {
+        &self.home
     }
 
     /// From now on a stop ends this command, which would otherwise undo it at once.
@@ -53,6 +58,14 @@ impl Session {
             }
             tokio::time::sleep(PAUSE).await;
         }
+    }
+
+    pub(crate) async fn attempts(
+        &mut self,
+        job: JobId,
+        query: AttemptsQuery,
+    ) -> anyhow::Result<Vec<Attempt>> {
+        self.call(async |client| client.attempts(job, query).await).await
     }
 
     pub(crate) async fn job(

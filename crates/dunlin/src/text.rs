@@ -95,6 +95,11 @@ pub(crate) fn task_counts(counts: TaskCounts) -> String {
     parts.join(", ")
 }
 
+/// `2`, or `2 (data.csv)`.
+pub(crate) fn task_label(task: u64, line: Option<&str>) -> String {
+    line.map_or(task.to_string(), |line| format!("{task} ({})", shorten(line, 60)))
+}
+
 pub(crate) fn ending(ending: &Ending, job: &Job) -> String {
     match ending {
         Ending { message: Some(message), .. } => message.clone(),
@@ -106,6 +111,10 @@ pub(crate) fn ending(ending: &Ending, job: &Job) -> String {
                 Signal::try_from(*signal)
                     .map_or(format!("signal {signal}"), |name| name.to_string())
             )
+        }
+        // Which of its limits this attempt had is not on record.
+        Ending { reason: Reason::Timeout, .. } if job.time_limit != job.submission.time_limit => {
+            "timeout: it reached its time limit".into()
         }
         Ending { reason: Reason::Timeout, .. } => {
             format!("timeout: it reached its limit of {}", seconds(job.time_limit.unwrap_or(0.0)))
@@ -136,7 +145,7 @@ pub(crate) fn misfortune(job: &Job) -> Option<String> {
             format!(
                 "job {id} failed ({}); task {}: {}",
                 task_counts(job.tasks),
-                first.task,
+                task_label(first.task, first.line.as_deref()),
                 ending(&first.ending, job)
             )
         }

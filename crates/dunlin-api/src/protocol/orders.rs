@@ -52,7 +52,9 @@ pub fn encode_order(order: Order<wire::Command>) -> wire::Order {
                 time_limit: time_limit.map(micros),
             })
         }
-        Order::Acknowledge { results } => Kind::Acknowledge(results),
+        Order::Acknowledge(attempts) => Kind::Acknowledge(wire::Acknowledge {
+            attempts: attempts.into_iter().map(Into::into).collect(),
+        }),
         Order::Leave => Kind::Leave(wire::Empty {}),
         Order::Dismiss => Kind::Dismiss(wire::Empty {}),
     };
@@ -84,13 +86,16 @@ pub fn decode_order(order: wire::Order) -> Result<Option<Order<Assignment>>, Mal
         Kind::Steer(steer) => Order::Steer {
             job: JobId(steer.job),
             mode: match steer.mode() {
+                wire::steer::Mode::Unknown => return Ok(None),
                 wire::steer::Mode::Run => Mode::Run,
                 wire::steer::Mode::Suspend => Mode::Suspend,
                 wire::steer::Mode::Cancel => Mode::Cancel,
             },
             time_limit: steer.time_limit.map(Duration::from_micros),
         },
-        Kind::Acknowledge(results) => Order::Acknowledge { results },
+        Kind::Acknowledge(wire::Acknowledge { attempts }) => {
+            Order::Acknowledge(attempts.into_iter().map(Into::into).collect())
+        }
         Kind::Leave(_) => Order::Leave,
         Kind::Dismiss(_) => Order::Dismiss,
     }))

@@ -19,6 +19,7 @@ pub fn encode_report(report: Report, origin: Instant) -> wire::Report {
     };
     let kind = match report {
         Report::Hello(hello) => Kind::Hello(wire::Hello {
+            identity: hello.identity,
             name: hello.name,
             incarnation: hello.incarnation.0,
             capacity: Some(hello.capacity.into()),
@@ -41,6 +42,7 @@ pub fn decode_report(report: wire::Report) -> Result<Option<Report>, Malformed> 
     let Some(kind) = report.kind else { return Ok(None) };
     Ok(Some(match kind {
         Kind::Hello(hello) => Report::Hello(Box::new(Hello {
+            identity: hello.identity,
             name: hello.name,
             incarnation: Incarnation(hello.incarnation),
             capacity: hello.capacity.ok_or(Malformed("capacity"))?.into(),
@@ -98,7 +100,7 @@ fn decode_ended(ended: wire::Ended) -> Result<Ended, Malformed> {
             stdout: Bytes(usage.stdout_bytes),
             stderr: Bytes(usage.stderr_bytes),
         }),
-        outcome: match ended.outcome.ok_or(Malformed("outcome"))? {
+        outcome: match ended.outcome.unwrap_or_else(unknown_outcome) {
             WireOutcome::Exit(code) => Outcome::Exit(code),
             WireOutcome::Signal(signal) => Outcome::Signal(signal),
             WireOutcome::Timeout(_) => Outcome::Timeout,
@@ -113,9 +115,20 @@ fn decode_ended(ended: wire::Ended) -> Result<Ended, Malformed> {
     })
 }
 
+/// To refuse it would only bring it back in the next hello, for ever.
+fn unknown_outcome() -> WireOutcome {
+    let message = "it ended in a way that this server is too old to know".into();
+    WireOutcome::Launch(wire::LaunchFailure { message, exit_code: 1 })
+}
+
 fn decode_attempt(attempt: Option<wire::Attempt>) -> Result<AttemptId, Malformed> {
-    let wire::Attempt { job, task, number } = attempt.ok_or(Malformed("attempt"))?;
-    Ok(AttemptId { job: JobId(job), task: TaskIndex(task), number })
+    attempt.map(Into::into).ok_or(Malformed("attempt"))
+}
+
+impl From<wire::Attempt> for AttemptId {
+    fn from(wire::Attempt { job, task, number }: wire::Attempt) -> Self {
+        Self { job: JobId(job), task: TaskIndex(task), number }
+    }
 }
 
 impl From<AttemptId> for wire::Attempt {

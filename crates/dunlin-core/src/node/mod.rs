@@ -54,6 +54,7 @@ impl<C> Default for NodeEffects<C> {
 /// [`handle_exit`](Self::handle_exit). Time must not go back.
 #[derive(Debug)]
 pub struct Node<C = ()> {
+    identity: String,
     name: String,
     incarnation: Incarnation,
     capacity: Resources,
@@ -64,7 +65,7 @@ pub struct Node<C = ()> {
     queue: VecDeque<Grant<C>>,
     running: BTreeMap<AttemptId, Running>,
     timers: BTreeSet<(Instant, AttemptId)>,
-    unacknowledged: VecDeque<Ended>,
+    unacknowledged: BTreeMap<AttemptId, Ended>,
     memory_short: bool,
     leaving: bool,
     dismissed: bool,
@@ -73,12 +74,14 @@ pub struct Node<C = ()> {
 impl<C: Clone> Node<C> {
     /// `grace` is the time between SIGTERM and SIGKILL.
     pub fn new(
+        identity: String,
         name: String,
         incarnation: Incarnation,
         capacity: Resources,
         grace: Duration,
     ) -> Self {
         Self {
+            identity,
             name,
             incarnation,
             free_gpus: (0..=u16::MAX).take(capacity.gpus as usize).collect(),
@@ -88,7 +91,7 @@ impl<C: Clone> Node<C> {
             queue: VecDeque::new(),
             running: BTreeMap::new(),
             timers: BTreeSet::new(),
-            unacknowledged: VecDeque::new(),
+            unacknowledged: BTreeMap::new(),
             memory_short: false,
             leaving: false,
             dismissed: false,
@@ -101,11 +104,12 @@ impl<C: Clone> Node<C> {
         let running = self.running.iter();
         out.reports.clear();
         out.reports.push(Report::Hello(Box::new(Hello {
+            identity: self.identity.clone(),
             name: self.name.clone(),
             incarnation: self.incarnation,
             capacity: self.capacity.clone(),
             running: running.map(|(&attempt, run)| Started { attempt, at: run.started }).collect(),
-            ended: self.unacknowledged.iter().cloned().collect(),
+            ended: self.unacknowledged.values().cloned().collect(),
         })));
         out.reports.extend(self.memory_short.then_some(Report::MemoryShort(true)));
         out.reports.extend(self.leaving.then_some(Report::Leaving));
@@ -126,8 +130,10 @@ impl<C: Clone> Node<C> {
             }
             Order::Recall => self.give_back_queue(out),
             Order::Steer { job, mode, time_limit } => self.steer(now, job, mode, time_limit, out),
-            Order::Acknowledge { results } => {
-                self.unacknowledged.drain(..self.unacknowledged.len().min(results as usize));
+            Order::Acknowledge(attempts) => {
+                for attempt in attempts {
+                    self.unacknowledged.remove(&attempt);
+                }
             }
             Order::Leave => self.leave(now, out),
             Order::Dismiss => {
@@ -151,14 +157,9 @@ impl<C: Clone> Node<C> {
         let started = Some(run.started);
         self.free_gpus.extend(&run.gpus);
         let ended = Ended { attempt, started, at: now, outcome: run.verdict(outcome), usage };
-        self.unacknowledged.push_back(ended.clone());
+        self.unacknowledged.insert(attempt, ended.clone());
         out.reports.push(Report::Ended(ended));
-
-        // Tasks wait here only to take over from one that ends. If they can't, the scheduler must
-        // have them back, or others could fill each gap for ever.
-        if !self.start_queued(now, out) {
-            self.give_back_queue(out);
-        }
+        self.start_queued(now, out);
     }
 
     /// Whether measured use leaves too little memory for a task that books none.
@@ -200,9 +201,7 @@ impl<C: Clone> Node<C> {
         self.leaving
     }
 
-    /// Returns whether any task started.
-    fn start_queued(&mut self, now: Instant, out: &mut NodeEffects<C>) -> bool {
-        let before = self.running.len();
+    fn start_queued(&mut self, now: Instant, out: &mut NodeEffects<C>) {
         while let Some(mut grant) = self.queue.pop_front() {
             self.start_what_fits(now, &mut grant, out);
             if !grant.tasks.is_empty() {
@@ -210,7 +209,10 @@ impl<C: Clone> Node<C> {
                 break;
             }
         }
-        self.running.len() > before
+        // Only the scheduler can tell whether a free CPU should be held for them, or lent out.
+        if self.booked.cpus < self.capacity.cpus {
+            self.give_back_queue(out);
+        }
     }
 
     fn start_what_fits(&mut self, now: Instant, grant: &mut Grant<C>, out: &mut NodeEffects<C>) {

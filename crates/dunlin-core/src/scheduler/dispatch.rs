@@ -6,7 +6,7 @@ use super::queue::Rank;
 use crate::{Grant, Holder, JobId, Order, Placement, Record, TaskState, WorkerId};
 
 /// How many shapes one pass steps over, so that its cost doesn't grow with the queue.
-const BACKFILL_DEPTH: usize = 100;
+const BACKFILL_DEPTH: usize = 500;
 
 impl Scheduler {
     pub(super) fn dispatch(&mut self) {

@@ -17,7 +17,8 @@ impl Scheduler {
     pub(super) fn adopt(&mut self, stored: StoredJob) {
         let StoredJob { id, spec, progress, tasks } = stored;
         let mut job = LiveJob::new(id, spec, progress);
-        for dependency in &job.spec.dependencies {
+        // One that has begun is past its dependencies, even if they have since been retried.
+        for dependency in job.spec.dependencies.iter().filter(|_| progress.fresh == 0) {
             if let Some(parent) = self.jobs.get_mut(&dependency.on) {
                 parent.dependents.push(id);
                 job.waits_for.push(parent.id);
@@ -149,7 +150,6 @@ impl Scheduler {
         }
         for worker in workers {
             self.send(worker, order.clone());
-            self.advance_pipeline(worker);
         }
     }
 

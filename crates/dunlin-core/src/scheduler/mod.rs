@@ -49,6 +49,7 @@ pub struct Scheduler {
     workers: Workers,
     reservation: Option<Reservation>,
     prefetch: Prefetch,
+    stopping: bool,
     /// Jobs whose progress is to be recorded, and workers whose results are to be acknowledged,
     /// so that a batch of events costs one record or message each.
     changed: Vec<JobId>,
@@ -77,8 +78,8 @@ impl Scheduler {
     pub fn poll(&mut self, now: Instant, out: &mut Effects) {
         self.now = now;
         for id in mem::take(&mut self.owed_acknowledgement) {
-            let results = mem::take(&mut self.workers[id].unacknowledged);
-            self.send(id, Order::Acknowledge { results });
+            let attempts = mem::take(&mut self.workers[id].unacknowledged);
+            self.send(id, Order::Acknowledge(attempts));
         }
         self.dispatch();
         for id in self.changed.drain(..) {

@@ -1,15 +1,17 @@
 //! Grants fetched ahead, so that a worker of short tasks never waits for the disk.
 //!
 //! A grant is synced before it is sent, which takes as long as a short task runs. So a worker
-//! whose tasks keep ending quickly is given the next ones in advance. They are always the very
-//! next in order, with the request of those that they take over from, and they are recalled when
-//! something else should go first. The schedule is thus the one that it would have been anyway.
+//! whose tasks keep ending quickly is given the very next ones in advance, and they are recalled
+//! when something else should go first.
+//!
+//! Tasks that wait on a worker have left the queue, so no reservation protects them. Instead they
+//! wait there only while all its CPUs are taken: the node returns them as soon as one is free that
+//! they can't use, and until then nothing else is placed on it.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
 use super::Scheduler;
-use super::live_job::Booking;
 use super::queue::Rank;
 use crate::{JobId, Order, Placement, Resources, TaskIndex, WorkerId};
 
@@ -61,6 +63,7 @@ impl Scheduler {
         let may_go_early = spec.requeue && spec.max_fails.is_none();
         may_go_early
             && worker.is_open()
+            && worker.booked.cpus >= worker.stored.capacity.cpus
             && !worker.lacks_memory_for(&spec.request)
             && worker.pipeline.len() < worker.pipeline.depth
             && worker.pipeline.request == spec.request
@@ -77,7 +80,7 @@ impl Scheduler {
     pub(super) fn recall_for_idle_workers(&mut self) {
         if let Some(&(_, id)) = self.prefetch.furthest.last() {
             let request = &self.workers[id].pipeline.request;
-            if self.workers.with_room_for(request).any(|other| other != id) {
+            if self.workers.with_room_for(request).next().is_some() {
                 self.recall(id);
             }
         }
@@ -111,35 +114,27 @@ impl Scheduler {
         }
     }
 
-    /// Books the waiting tasks that the node is about to start, so that their room isn't given
-    /// to later ones before it says so.
-    pub(super) fn advance_pipeline(&mut self, id: WorkerId) {
-        while let worker = &self.workers[id]
-            && let Some(&(rank, task)) = worker.pipeline.waiting.front()
-            && worker.has_room_for(&worker.pipeline.request)
-        {
-            let now = self.now;
-            self.change_grant(rank.job, task, |granted| {
-                (granted.booking, granted.since) = (Booking::Whole, now);
-            });
-        }
-    }
-
     pub(super) fn enter_pipeline(&mut self, worker: WorkerId, rank: Rank, task: TaskIndex) {
-        self.workers[worker].pipeline.waiting.push_back((rank, task));
+        self.workers.change(worker, |worker| worker.pipeline.waiting.push_back((rank, task)));
     }
 
     pub(super) fn leave_pipeline(&mut self, worker: WorkerId, rank: Rank, task: TaskIndex) {
-        let waiting = &mut self.workers[worker].pipeline.waiting;
-        waiting.iter().position(|entry| *entry == (rank, task)).map(|at| waiting.remove(at));
-        if waiting.is_empty() {
+        self.workers.change(worker, |worker| {
+            let waiting = &mut worker.pipeline.waiting;
+            if let Some(at) = waiting.iter().position(|entry| *entry == (rank, task)) {
+                waiting.remove(at);
+            }
+        });
+        if self.workers[worker].pipeline.waiting.is_empty() {
             self.set_furthest(worker, None);
         }
     }
 
     fn set_furthest(&mut self, worker: WorkerId, rank: Option<Rank>) {
         let old = std::mem::replace(&mut self.workers[worker].pipeline.furthest, rank);
-        old.map(|old| self.prefetch.furthest.remove(&(old, worker)));
+        if let Some(old) = old {
+            self.prefetch.furthest.remove(&(old, worker));
+        }
         self.prefetch.furthest.extend(rank.map(|rank| (rank, worker)));
     }
 }

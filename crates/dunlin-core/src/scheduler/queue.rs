@@ -49,7 +49,9 @@ impl Queue {
         });
         let (_, line) = self.lines.entry(id).or_insert((shape, BTreeSet::new()));
         if line.first().is_none_or(|head| rank < *head) {
-            line.first().map(|head| self.heads.remove(head));
+            if let Some(head) = line.first() {
+                self.heads.remove(head);
+            }
             self.heads.insert(rank);
         }
         line.insert(rank);

@@ -38,8 +38,8 @@ impl Scheduler {
     }
 
     fn greet(&mut self, link: LinkId, hello: Hello) {
-        let Hello { name, incarnation, capacity, running, ended } = hello;
-        let known = self.workers.named(&name);
+        let Hello { identity, name, incarnation, capacity, running, ended } = hello;
+        let known = self.workers.identified_as(&identity);
         if known.is_some_and(|id| self.workers[id].newest_link > Some(link)) {
             return;
         }
@@ -52,7 +52,7 @@ impl Scheduler {
 
         let id = known.unwrap_or(self.workers.next_id());
         if same.is_none() {
-            let stored = StoredWorker { id, name, incarnation, capacity };
+            let stored = StoredWorker { id, identity, name, incarnation, capacity };
             self.out.records.push(Record::Worker(stored.clone()));
             if known.is_some() {
                 self.workers.set_link(id, None);
@@ -64,6 +64,9 @@ impl Scheduler {
         }
         self.workers.set_link(id, Some(link));
         self.stop_fetching(id);
+        if self.stopping {
+            self.send_away(id);
+        }
 
         ended.into_iter().for_each(|ended| self.ended(id, ended));
         let mut unheard_of = self.workers[id].tasks.clone();
@@ -110,16 +113,15 @@ impl Scheduler {
     }
 
     fn ended(&mut self, worker: WorkerId, ended: Ended) {
-        if self.workers[worker].unacknowledged == 0 {
+        if self.workers[worker].unacknowledged.is_empty() {
             self.owed_acknowledgement.push(worker);
         }
-        self.workers[worker].unacknowledged += 1;
+        self.workers[worker].unacknowledged.push(ended.attempt);
 
         // Otherwise it is on disk already, and only the acknowledgement was lost.
         if self.grant_of(worker, ended.attempt).is_some() {
             self.pace(worker, ended.attempt.job, ended.at - ended.started.unwrap_or_default());
             self.conclude(ended);
-            self.advance_pipeline(worker);
         }
     }
 

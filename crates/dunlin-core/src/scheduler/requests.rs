@@ -7,6 +7,7 @@ use super::live_job::LiveJob;
 use crate::units::show_duration;
 use crate::{
     Closure, Instant, JobId, JobSpec, Order, Resources, Shortfall, StoredJob, TaskState, Tries,
+    WorkerId,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -66,6 +67,7 @@ impl Scheduler {
         now: Instant,
         mut stored: StoredJob,
         failed_dependency: Option<JobId>,
+        time_limit: Option<Duration>,
     ) -> Result<(), Refusal> {
         self.now = now;
         let (id, progress) = (stored.id, stored.progress);
@@ -80,6 +82,7 @@ impl Scheduler {
             return Err(Refusal::FailedDependency { job: id, parent });
         }
         self.check_size(&stored.spec.request)?;
+        time_limit.map_or(Ok(()), |limit| check_raise(id, progress.time_limit, limit))?;
 
         let tasks = std::mem::take(&mut stored.tasks);
         if progress.ended.is_some() {
@@ -96,7 +99,7 @@ impl Scheduler {
             self.set_task(id, task, Some(TaskState::Waiting(Tries { attempt, failures: 0 })));
         }
         self.settle(id);
-        Ok(())
+        time_limit.map_or(Ok(()), |limit| self.extend(now, id, limit))
     }
 
     /// A suspended job starts nothing. Its running tasks are frozen, and lend out their CPUs.
@@ -117,10 +120,7 @@ impl Scheduler {
     pub fn extend(&mut self, now: Instant, id: JobId, time_limit: Duration) -> Result<(), Refusal> {
         self.now = now;
         let job = self.open_job(id)?;
-        let current = job.spec.time_limit.ok_or(Refusal::NoTimeLimit(id))?;
-        if time_limit < current {
-            return Err(Refusal::ShorterLimit(id, current));
-        }
+        check_raise(id, job.spec.time_limit, time_limit)?;
         job.spec.time_limit = Some(time_limit);
         job.progress.time_limit = Some(time_limit);
         // Its shape has changed with its limit.
@@ -133,12 +133,17 @@ impl Scheduler {
         Ok(())
     }
 
-    /// Tells every connected worker to end its tasks, which are requeued, and to stop.
+    /// Tells every worker, now or when it connects, to end its tasks and stop. They are requeued.
     pub fn stop_workers(&mut self) {
+        self.stopping = true;
         for id in self.workers.iter().map(|worker| worker.id()).collect::<Vec<_>>() {
-            self.send(id, Order::Leave);
-            self.workers.change(id, |worker| worker.leaving = true);
+            self.send_away(id);
         }
+    }
+
+    pub(super) fn send_away(&mut self, id: WorkerId) {
+        self.send(id, Order::Leave);
+        self.workers.change(id, |worker| worker.leaving = true);
     }
 
     /// With no worker known yet there is nothing to judge by, and any request passes.
@@ -161,4 +166,10 @@ impl Scheduler {
         let job = self.jobs.get_mut(&id).ok_or(Refusal::Ended(id))?;
         if job.progress.closed.is_some() { Err(Refusal::Ending(id)) } else { Ok(job) }
     }
+}
+
+/// A limit only rises, so that nothing is killed by a slip.
+fn check_raise(id: JobId, current: Option<Duration>, new: Duration) -> Result<(), Refusal> {
+    let current = current.ok_or(Refusal::NoTimeLimit(id))?;
+    if new < current { Err(Refusal::ShorterLimit(id, current)) } else { Ok(()) }
 }

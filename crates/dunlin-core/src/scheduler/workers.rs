@@ -6,7 +6,9 @@ use std::ops::{Index, IndexMut};
 use rustc_hash::FxHashMap;
 
 use super::prefetch::Pipeline;
-use crate::{Bytes, JobId, LinkId, MilliCpus, Resources, StoredWorker, TaskIndex, WorkerId};
+use crate::{
+    AttemptId, Bytes, JobId, LinkId, MilliCpus, Resources, StoredWorker, TaskIndex, WorkerId,
+};
 
 #[derive(Debug)]
 pub(super) struct Worker {
@@ -20,7 +22,7 @@ pub(super) struct Worker {
     pub(super) booked: Resources,
     pub(super) tasks: BTreeSet<(JobId, TaskIndex)>,
     pub(super) pipeline: Pipeline,
-    pub(super) unacknowledged: u32,
+    pub(super) unacknowledged: Vec<AttemptId>,
 }
 
 /// A worker as `status` shows it.
@@ -67,16 +69,17 @@ impl Worker {
 
     fn vacancy(&self) -> Option<(MilliCpus, WorkerId)> {
         let free = self.stored.capacity.cpus.0.saturating_sub(self.booked.cpus.0);
-        (self.is_open() && free > 0).then_some((MilliCpus(free), self.id()))
+        (self.is_open() && free > 0 && self.pipeline.len() == 0)
+            .then_some((MilliCpus(free), self.id()))
     }
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Workers {
     all: Vec<Worker>,
-    by_name: FxHashMap<String, WorkerId>,
+    by_identity: FxHashMap<String, WorkerId>,
     by_link: FxHashMap<LinkId, WorkerId>,
-    /// Open workers by their free CPUs, if they have any.
+    /// Open workers by their free CPUs, if they have any and no task waits on them.
     vacancies: BTreeSet<(MilliCpus, WorkerId)>,
 }
 
@@ -84,7 +87,7 @@ impl Workers {
     /// Ids are dense, so `stored.id` must be [`next_id`](Self::next_id).
     pub(super) fn register(&mut self, stored: StoredWorker) {
         debug_assert_eq!(stored.id, self.next_id());
-        self.by_name.insert(stored.name.clone(), stored.id);
+        self.by_identity.insert(stored.identity.clone(), stored.id);
         self.all.push(Worker {
             stored,
             link: None,
@@ -94,7 +97,7 @@ impl Workers {
             booked: Resources::default(),
             tasks: BTreeSet::new(),
             pipeline: Pipeline::default(),
-            unacknowledged: 0,
+            unacknowledged: Vec::new(),
         });
     }
 
@@ -102,8 +105,8 @@ impl Workers {
         WorkerId(self.all.len() as u32)
     }
 
-    pub(super) fn named(&self, name: &str) -> Option<WorkerId> {
-        self.by_name.get(name).copied()
+    pub(super) fn identified_as(&self, identity: &str) -> Option<WorkerId> {
+        self.by_identity.get(identity).copied()
     }
 
     pub(super) fn on_link(&self, link: LinkId) -> Option<WorkerId> {
@@ -115,24 +118,28 @@ impl Workers {
     }
 
     pub(super) fn set_link(&mut self, id: WorkerId, link: Option<LinkId>) {
-        self[id].link.map(|old| self.by_link.remove(&old));
+        if let Some(old) = self[id].link {
+            self.by_link.remove(&old);
+        }
         self.by_link.extend(link.map(|link| (link, id)));
         self.change(id, |worker| {
             worker.link = link;
             worker.newest_link = worker.newest_link.max(link);
             worker.leaving = false;
             worker.memory_short = false;
-            worker.unacknowledged = 0;
+            worker.unacknowledged.clear();
         });
     }
 
-    /// Use this for whatever changes a worker's free CPUs, or opens or closes it.
+    /// Use this for whatever changes a worker's free CPUs or pipeline, or opens or closes it.
     pub(super) fn change(&mut self, id: WorkerId, change: impl FnOnce(&mut Worker)) {
         let before = self[id].vacancy();
         change(&mut self[id]);
         let after = self[id].vacancy();
         if before != after {
-            before.map(|entry| self.vacancies.remove(&entry));
+            if let Some(entry) = before {
+                self.vacancies.remove(&entry);
+            }
             self.vacancies.extend(after);
         }
     }

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use dunlin_api::Ending;
-use dunlin_core::{Bytes, Instant, JobId, Placement, TaskIndex, Usage};
+use dunlin_core::{Bytes, Instant, JobId, TaskIndex, Usage};
 use rusqlite::Row;
 
 use super::columns::{Word, instant};
@@ -16,7 +16,7 @@ pub(crate) struct AttemptRow {
     pub(crate) task: TaskIndex,
     pub(crate) number: u32,
     pub(crate) worker: String,
-    pub(crate) placement: Placement,
+    pub(crate) placement: String,
     pub(crate) started: Option<Instant>,
     pub(crate) ended: Option<Instant>,
     pub(crate) ending: Option<Ending>,
@@ -47,7 +47,7 @@ impl Store {
                 task: TaskIndex(row.get(4)?),
                 number: row.get(5)?,
                 worker: row.get(6)?,
-                placement: row.get::<_, Word<_>>(7)?.0,
+                placement: row.get(7)?,
                 started: instant(row, 8)?,
                 ended,
                 usage: read_usage(row)?,
@@ -63,15 +63,15 @@ impl Store {
         self.rows(sql, (job.0, limit), |row| Ok((TaskIndex(row.get(4)?), read_ending(row)?)))
     }
 
-    /// Forgets up to `limit` of the jobs that ended before `cutoff` or have `keep` newer ones,
-    /// and returns them.
+    /// Forgets up to `limit` jobs, and returns them: those that ended before `cutoff`, or before
+    /// the newest `keep` jobs were submitted. So a long job outlasts the short ones that passed it.
     pub(crate) fn prune(&self, cutoff: Instant, keep: u32, limit: u32) -> Result<Vec<JobId>> {
-        let oldest_kept = self.next_job_id()?.0.saturating_sub(keep.into());
-        let sql = "SELECT * FROM (SELECT job FROM progress WHERE ended < ?1 LIMIT ?3)
-                   UNION
-                   SELECT * FROM (SELECT job FROM progress WHERE job < ?2 AND +ended NOT NULL LIMIT ?3)
-                   LIMIT ?3";
-        let jobs = self.rows(sql, (cutoff.0, oldest_kept, limit), |row| row.get(0).map(JobId))?;
+        let oldest_kept = self.next_job_id()?.0.saturating_sub(keep.max(1).into());
+        let submitted =
+            self.row("SELECT submitted FROM jobs WHERE id = ?", [oldest_kept], |row| row.get(0))?;
+        let cutoff = cutoff.0.max(submitted.unwrap_or(0));
+        let sql = "SELECT job FROM progress WHERE ended < ? LIMIT ?";
+        let jobs = self.rows(sql, (cutoff, limit), |row| row.get(0).map(JobId))?;
         for job in &jobs {
             for sql in [
                 "DELETE FROM attempts WHERE job = ?",

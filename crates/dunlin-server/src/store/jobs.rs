@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use dunlin_api::{ListQuery, Submission};
-use dunlin_core::{Array, Bytes, Instant, JobId, JobSpec, JobState, Progress};
+use dunlin_core::{Array, Bytes, Instant, JobId, JobSpec, JobState, Progress, TaskIndex};
 use rusqlite::types::FromSqlError;
 use rusqlite::{Row, params};
 
@@ -132,6 +132,10 @@ impl Store {
     pub(crate) fn environment(&self, job: JobId) -> Result<BTreeMap<String, String>> {
         let sql = "SELECT variables FROM jobs JOIN environments e ON e.id = environment WHERE jobs.id = ?";
         Ok(self.db.prepare_cached(sql)?.query_row([job.0], |row| row.get::<_, Json<_>>(0))?.0)
+    }
+
+    pub(crate) fn line(&self, job: JobId, task: TaskIndex) -> Result<Option<String>> {
+        Ok(self.lines(job, task.0..task.0 + 1)?.pop())
     }
 
     /// Empty if the job was not made from lines.

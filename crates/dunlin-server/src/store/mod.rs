@@ -6,9 +6,10 @@ mod jobs;
 mod records;
 
 use std::fs::{self, File};
+use std::io;
 use std::path::Path;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use dunlin_api::Home;
 use rusqlite::{Connection, ErrorCode, OptionalExtension, Params, Row};
 
@@ -29,12 +30,14 @@ impl Store {
     pub(crate) fn open(home: &Home) -> anyhow::Result<Self> {
         let path = home.store();
         let explained = |error| anyhow::Error::msg(explain(&path, &error));
-        match fs::metadata(&path) {
-            // SQLite would take it for a new store, and ids would start again.
-            Ok(file) if file.len() == 0 => bail!(damaged(&path, "the file is empty")),
-            Ok(_) => {}
-            Err(_) => Self::create(home)?,
+        // Only certain absence will do, since a new store would take the place of the old.
+        if fs::symlink_metadata(&path).is_err_and(|error| error.kind() == io::ErrorKind::NotFound) {
+            Self::create(home)?;
         }
+        let file = fs::metadata(&path)
+            .with_context(|| format!("cannot open the store {}", path.display()))?;
+        // SQLite would take it for a new store, and ids would start again.
+        ensure!(file.len() > 0, damaged(&path, "the file is empty"));
         let store = Self::connect(&path).map_err(explained)?;
         match store.version().map_err(explained)? {
             0 => bail!(damaged(&path, "it holds no tables of Dunlin's")),
@@ -158,7 +161,9 @@ pub(crate) fn explain(path: &Path, error: &rusqlite::Error) -> String {
         Some(ErrorCode::CannotOpen | ErrorCode::ReadOnly | ErrorCode::PermissionDenied) => {
             format!("cannot open the store {shown} for writing: {error}")
         }
-        _ => damaged(path, error),
+        // With no code, it is a row that we could not make sense of.
+        Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) | None => damaged(path, error),
+        Some(_) => format!("the store {shown} failed: {error}"),
     }
 }
 

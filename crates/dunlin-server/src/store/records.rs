@@ -58,11 +58,20 @@ impl Store {
     }
 
     fn put_worker(&self, worker: &StoredWorker) -> Result<()> {
-        let StoredWorker { id, name, incarnation, capacity } = worker;
+        let StoredWorker { id, identity, name, incarnation, capacity } = worker;
         let Resources { cpus, mem, gpus, named } = capacity;
         self.write(
-            "INSERT OR REPLACE INTO workers VALUES (?, ?, ?, ?, ?, ?, ?)",
-            params![id.0, name, incarnation.0.cast_signed(), cpus.0, mem.0, gpus, Json(named)],
+            "INSERT OR REPLACE INTO workers VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            params![
+                id.0,
+                identity,
+                name,
+                incarnation.0.cast_signed(),
+                cpus.0,
+                mem.0,
+                gpus,
+                Json(named)
+            ],
         )
     }
 
@@ -145,6 +154,7 @@ impl Store {
 fn read_worker(row: &Row) -> Result<StoredWorker> {
     Ok(StoredWorker {
         id: WorkerId(row.get("id")?),
+        identity: row.get("identity")?,
         name: row.get("name")?,
         incarnation: Incarnation(row.get::<_, i64>("incarnation")?.cast_unsigned()),
         capacity: Resources {

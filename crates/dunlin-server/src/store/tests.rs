@@ -24,7 +24,7 @@ fn add(store: &Store, shell: &str, progress: Progress) -> JobId {
         env: [("SHELL".into(), shell.into())].into(),
         ..Submission::default()
     };
-    store.add_job(job, "ada", Instant(1), submission, &[]).unwrap();
+    store.add_job(job, "ada", Instant(job.0 * 100), submission, &[]).unwrap();
     store.apply([Record::Job { job, progress }]).unwrap();
     job
 }
@@ -71,12 +71,13 @@ fn what_was_committed_comes_back_and_the_rest_does_not() {
 fn pruning_takes_old_and_surplus_jobs_but_never_a_live_one_or_an_id() {
     let (_dir, _, store) = fresh();
     let live = add(&store, "sh", Progress::default());
-    let surplus = add(&store, "sh", ended_at(500));
-    let kept = add(&store, "zsh", ended_at(500));
-    let old = add(&store, "fish", ended_at(10));
+    let surplus = add(&store, "sh", ended_at(250));
+    let kept = add(&store, "zsh", ended_at(900));
+    let newest = add(&store, "fish", ended_at(450));
 
-    assert_eq!(store.prune(Instant(100), 2, 10).unwrap(), [surplus, old]);
-    assert_eq!(store.next_job_id().unwrap(), JobId(old.0 + 1));
+    assert_eq!(store.prune(Instant(0), 1, 10).unwrap(), [surplus]);
+    assert_eq!(store.prune(Instant(500), 10, 10).unwrap(), [newest]);
+    assert_eq!(store.next_job_id().unwrap(), JobId(newest.0 + 1));
     assert_eq!(
         [live, kept].map(|job| store.environment(job).unwrap()["SHELL"].clone()),
         ["sh", "zsh"]

@@ -1,5 +1,6 @@
 //! Seeing one attempt through, from its start until its last process is gone.
 
+use std::collections::BTreeSet;
 use std::os::fd::AsFd;
 use std::os::unix::process::ExitStatusExt;
 use std::time::{Duration, Instant};
@@ -18,11 +19,15 @@ use crate::processes::{descendants, signal_all};
 use crate::sys::{Reaped, reap};
 
 const KILL_PERIOD: Duration = Duration::from_millis(5);
+/// How long what the command leaves behind may take to finish, as the `tee` of `> >(tee log)` must.
+const LINGER: Duration = Duration::from_secs(1);
 const NOTICE_PERIOD: Duration = Duration::from_millis(90);
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Stage {
     Running,
+    /// The command has exited, and the rest are killed at this time.
+    Lingering(Instant),
     /// Every process has had SIGTERM, and keeps its grace even if the command exits first.
     Terminating,
     Killing,
@@ -67,17 +72,21 @@ impl Attempt {
 
     pub(super) fn see_through(mut self, launcher: &mut Launcher) -> (Outcome, Usage) {
         loop {
-            let until_sample = self.meter.due.saturating_duration_since(Instant::now());
-            let ready = self.wait(
-                launcher,
-                if self.stage == Stage::Killing { KILL_PERIOD } else { until_sample },
-            );
+            let due = match self.stage {
+                Stage::Killing => Instant::now() + KILL_PERIOD,
+                Stage::Lingering(until) => until.min(self.meter.due),
+                Stage::Running | Stage::Terminating => self.meter.due,
+            };
+            let ready = self.wait(launcher, due.saturating_duration_since(Instant::now()));
             self.pump(ready.outputs);
             if ready.instruction {
                 self.obey(launcher);
             }
             if ready.child_exit && self.reap_all(launcher) {
                 break;
+            }
+            if matches!(self.stage, Stage::Lingering(until) if Instant::now() >= until) {
+                self.give_up_on_leftovers();
             }
             if self.stage == Stage::Killing {
                 launcher.enclosure.kill();
@@ -139,7 +148,7 @@ impl Attempt {
             Some(Instruction::Kill) => self.stage = Stage::Killing,
             Some(Instruction::Freeze) => launcher.enclosure.set_frozen(true),
             Some(Instruction::Thaw) => launcher.enclosure.set_frozen(false),
-            Some(Instruction::Launch(_)) => {
+            Some(Instruction::Launch(_) | Instruction::Retire) => {
                 unreachable!("the worker gives a launcher one attempt at a time")
             }
         }
@@ -152,21 +161,30 @@ impl Attempt {
             match reap() {
                 Reaped::NoChildren => return true,
                 Reaped::NoneYet => return false,
-                Reaped::Child { pid, status, cpu_time, max_rss } => {
+                Reaped::Child { pid, status, cpu_time, max_rss, page_faults } => {
                     self.cpu_time += cpu_time;
-                    self.meter.note_exit(max_rss);
+                    self.meter.note_exit(max_rss, page_faults);
                     if pid == self.command && self.exit.is_none() {
                         self.exit = status
                             .code()
                             .map(Outcome::Exit)
                             .or(status.signal().map(Outcome::Signal));
                         if self.stage == Stage::Running {
-                            self.stage = Stage::Killing;
+                            self.stage = Stage::Lingering(Instant::now() + LINGER);
                         }
                     }
                 }
             }
         }
+    }
+
+    fn give_up_on_leftovers(&mut self) {
+        self.stage = Stage::Killing;
+        let name = |pid| std::fs::read_to_string(format!("/proc/{pid}/comm")).ok();
+        let names: BTreeSet<_> = descendants(Pid::this()).into_iter().filter_map(name).collect();
+        let names: Vec<_> = names.iter().map(|name| name.trim_end()).collect();
+        let note = format!("dunlin: killed what the command left running: {names:?}\n");
+        self.outputs[1].write(note.as_bytes()).ok();
     }
 
     fn sample(&mut self, launcher: &mut Launcher) {

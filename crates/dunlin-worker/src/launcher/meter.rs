@@ -15,8 +15,8 @@ const LONGEST_PERIOD: Duration = Duration::from_secs(1);
 const ENFORCING_PERIOD: Duration = Duration::from_millis(25);
 /// Polling a task of many processes slows down to take at most this share of a CPU.
 const DUTY: u32 = 50;
-/// `ru_maxrss` counts mapped files, which no limit does. This allows for those we never saw.
-const UNSEEN_FILES: u64 = 64 << 20;
+/// Allows for the libraries in a process's resident size, which no limit counts.
+const LIBRARIES: u64 = 32 << 20;
 
 pub(super) struct Meter {
     /// The limit, if it falls to us to enforce it.
@@ -26,8 +26,11 @@ pub(super) struct Meter {
     working_set_peak: Bytes,
     max_rss: Bytes,
     mapped_files_peak: u64,
+    /// The most that a process which has exited can have had of its own.
+    spike: u64,
+    processes: usize,
     /// Samples in a row that were over the limit.
-    strikes: u32,
+    strikes: usize,
 }
 
 impl Meter {
@@ -41,6 +44,8 @@ impl Meter {
             working_set_peak: Bytes(0),
             max_rss: Bytes(0),
             mapped_files_peak: 0,
+            spike: 0,
+            processes: 0,
             strikes: 0,
         }
     }
@@ -65,8 +70,12 @@ impl Meter {
         working_set
     }
 
-    pub(super) fn note_exit(&mut self, max_rss: Bytes) {
+    /// `max_rss` counts mapped files too. But the kernel maps those many pages at a fault, and a
+    /// process's own memory only one, so the faults tell the two apart.
+    pub(super) fn note_exit(&mut self, max_rss: Bytes, page_faults: u64) {
         self.max_rss = self.max_rss.max(max_rss);
+        let unmapped = max_rss.0.saturating_sub(self.mapped_files_peak);
+        self.spike = self.spike.max(unmapped.min(page_faults * procfs::page_size()));
     }
 
     /// The cgroup's own peak won't do, since it counts the page cache.
@@ -74,13 +83,11 @@ impl Meter {
         self.working_set_peak.max(self.max_rss)
     }
 
-    /// One sample is not enough: between `vfork` and `exec` a child shows all its parent's memory.
-    /// The second test catches a process that rose and exited between two samples.
+    /// Several processes need two samples, since between `vfork` and `exec` a child shows all its
+    /// parent's memory. The spike catches a process that rose and exited between samples.
     pub(super) fn is_over_limit(&self, cgroup: Option<&Cgroup>) -> bool {
-        let spiked =
-            |limit: Bytes| self.max_rss.0 > limit.0 + self.mapped_files_peak + UNSEEN_FILES;
-        self.strikes >= 2
-            || self.polled_limit.is_some_and(spiked)
+        self.strikes >= self.processes.clamp(1, 2)
+            || self.polled_limit.is_some_and(|limit| self.spike > limit.0 + LIBRARIES)
             || cgroup.is_some_and(Cgroup::had_oom_kill)
     }
 
@@ -91,6 +98,7 @@ impl Meter {
                 fs::read_to_string(format!("/proc/{pid}/{file}")).unwrap_or_default()
             })
         };
+        self.processes = pids.len();
         let mut resident = 0;
         for status in read("status") {
             resident += sum_fields(&status, &["RssAnon:", "RssShmem:"]) * 1024;

@@ -78,13 +78,17 @@ pub fn run_launcher() -> anyhow::Result<()> {
     };
 
     while let Some(instruction) = launcher.control.receive() {
-        if let Instruction::Launch(launch) = instruction {
-            let (outcome, usage) = match launcher.start(*launch) {
-                Ok(started) => Attempt::new(started).see_through(&mut launcher),
-                Err(failure) => (failure, Usage::default()),
-            };
-            launcher.control.send(&Notice::Exit(outcome, usage));
-            launcher.enclosure.tidy();
+        match instruction {
+            Instruction::Launch(launch) => {
+                let (outcome, usage) = match launcher.start(*launch) {
+                    Ok(started) => Attempt::new(started).see_through(&mut launcher),
+                    Err(failure) => (failure, Usage::default()),
+                };
+                launcher.control.send(&Notice::Exit(outcome, usage));
+                launcher.enclosure.tidy();
+            }
+            Instruction::Retire => return Ok(()),
+            _ => {}
         }
     }
     launcher.enclosure.leave();

@@ -48,12 +48,10 @@ impl Launcher {
             fail(OTHER, &format_args!("enter the directory {cwd:?}"), &errno.desc())
         })?;
 
-        let open = |destination| {
-            Output::open(destination).map_err(|(path, error)| {
-                fail(OTHER, &format_args!("open {path:?} for output"), &error)
-            })
-        };
-        let outputs = [open(stdout)?, open(stderr)?];
+        let cannot_open = |cause: String| fail(OTHER, &"open its output", &cause);
+        let stdout = Output::open(stdout).map_err(cannot_open)?;
+        let stderr = stderr.map_or_else(|| stdout.share(), Output::open).map_err(cannot_open)?;
+        let outputs = [stdout, stderr];
 
         let program = arguments.first().cloned().unwrap_or_default();
         let cannot_run =

@@ -51,10 +51,12 @@ pub(super) async fn status(format: Format) -> anyhow::Result<()> {
 pub(super) async fn stop(now: bool) -> anyhow::Result<()> {
     let home = locate::home()?;
     // A worker whose server was killed can be stopped only through a new one.
-    let has_worker = home.worker_lock().is_ok_and(|lock| lock.try_lock().is_err());
-    let mut client =
-        if has_worker { connect_or_start(&home).await? } else { running_server(&home).await? };
-    let pid = client.status().await.map_err(classify)?.server.pid;
+    let mut client = if has_worker(&home) {
+        connect_or_start(&home).await?
+    } else {
+        running_server(&home).await?
+    };
+    let pid = client.server_pid.unwrap_or(0);
     match client.stop(Stop { now }).await {
         Err(ClientError::Api(error)) if error.kind == ErrorKind::Stopping => {}
         answer => answer.map_err(classify)?,
@@ -70,9 +72,19 @@ pub(super) async fn stop(now: bool) -> anyhow::Result<()> {
 
 async fn running_server(home: &Home) -> anyhow::Result<Client> {
     let client = connect(home).await?;
-    client
-        .with_context(|| format!("no server is running in {}", home.dir().display()))
-        .context(NoServer)
+    let absence = || {
+        let more = if has_worker(home) {
+            ", but its worker is; `dunlin list` starts a server for it"
+        } else {
+            ""
+        };
+        format!("no server is running in {}{more}", home.dir().display())
+    };
+    client.with_context(absence).context(NoServer)
+}
+
+fn has_worker(home: &Home) -> bool {
+    home.worker_lock().is_ok_and(|lock| lock.try_lock().is_err())
 }
 
 /// Each amount as booked out of the whole.

@@ -2,12 +2,13 @@
 
 use std::time::{Duration, Instant};
 
-use dunlin_api::{ApiError, ErrorKind, Job, JobRef};
-use dunlin_core::{JobState, Refusal};
+use dunlin_api::{ApiError, AttemptsQuery, Client, ClientError, ErrorKind, Job, JobRef, Retry};
+use dunlin_core::{JobId, JobState, Refusal};
+use jiff::Timestamp;
 
 use crate::cli::{Format, ManyJobs, OneJob};
 use crate::exit::warn;
-use crate::selection::resolve;
+use crate::selection::{Selection, resolve};
 use crate::session::Session;
 use crate::text::{print_json, seconds};
 
@@ -16,32 +17,13 @@ const CANCEL_PATIENCE: Duration = Duration::from_secs(2);
 
 pub(super) async fn cancel(ManyJobs { jobs, format }: ManyJobs) -> anyhow::Result<()> {
     let mut session = Session::new()?;
-    let mut ids = resolve(&jobs, &mut session).await?;
-    if ids.len() > 1 {
-        // A range that runs past the last job is worth one complaint, not thousands.
-        let last = session.job(JobRef::Last, Duration::ZERO).await?.id;
-        ids.truncate(ids.partition_point(|id| *id <= last) + 1);
-    }
-
+    let ids = existing(&jobs, &mut session).await?;
     // The latest first, or each would start in the room that the one before it left.
-    let (mut cancelled, mut missing) = (Vec::new(), None);
-    for id in ids.into_iter().rev() {
-        match session.call(async |client| client.cancel(id.into()).await).await {
-            Ok(job) => cancelled.push(job),
-            Err(error)
-                if error
-                    .downcast_ref::<ApiError>()
-                    .is_some_and(|error| error.kind == ErrorKind::NotFound) =>
-            {
-                missing = Some(error)
-            }
-            Err(error) => return Err(error),
-        }
-    }
-    cancelled.reverse();
-
-    let (deadline, is_alone) = (Instant::now() + CANCEL_PATIENCE, cancelled.len() == 1);
-    for job in &mut cancelled {
+    let mut batch =
+        Batch::run(&mut session, ids.iter().rev(), async |client, job| client.cancel(job).await)
+            .await?;
+    let deadline = Instant::now() + CANCEL_PATIENCE;
+    for job in &mut batch.done {
         if !job.state.has_ended() {
             *job = session.job(job.id, deadline.saturating_duration_since(Instant::now())).await?;
         }
@@ -50,40 +32,110 @@ pub(super) async fn cancel(ManyJobs { jobs, format }: ManyJobs) -> anyhow::Resul
                 "job {} has had SIGTERM, and is killed if it outlasts its grace",
                 job.id
             ));
-        } else if job.state != JobState::Cancelled && is_alone {
+        } else if job.state != JobState::Cancelled && ids.len() == 1 {
             warn(&format!("job {} had already {}", job.id, job.state));
         }
     }
-    if format.json {
-        print_json(&cancelled)?;
-    }
-    missing.map_or(Ok(()), Err)
+    batch.report(format, "cancelled")
 }
 
-pub(super) async fn retry(OneJob { job, format }: OneJob) -> anyhow::Result<()> {
-    report(&Session::new()?.call(async |client| client.retry(job).await).await?, format)
+pub(super) async fn retry(
+    ManyJobs { jobs, format }: ManyJobs,
+    time: Option<Duration>,
+) -> anyhow::Result<()> {
+    let mut session = Session::new()?;
+    let ids = existing(&jobs, &mut session).await?;
+    let retry = Retry { time_limit: time.map(|time| time.as_secs_f64()) };
+    Batch::run(&mut session, &ids, async |client, job| client.retry(job, retry).await)
+        .await?
+        .report(format, "retried")
 }
 
 pub(super) async fn set_suspended(
-    OneJob { job, format }: OneJob,
+    ManyJobs { jobs, format }: ManyJobs,
     suspended: bool,
 ) -> anyhow::Result<()> {
-    report(
-        &Session::new()?.call(async |client| client.set_suspended(job, suspended).await).await?,
-        format,
-    )
+    let mut session = Session::new()?;
+    let mut ids = existing(&jobs, &mut session).await?;
+    if suspended {
+        ids.reverse();
+    }
+    let batch = Batch::run(&mut session, &ids, async |client, job| {
+        client.set_suspended(job, suspended).await
+    })
+    .await?;
+    batch.report(format, if suspended { "suspended" } else { "resumed" })
 }
 
 /// Sends the new total rather than the addition, so that a repeated request adds nothing twice.
 pub(super) async fn extend(OneJob { job, format }: OneJob, by: Duration) -> anyhow::Result<()> {
     let mut session = Session::new()?;
     let Job { id, time_limit, .. } = session.job(job, Duration::ZERO).await?;
-    let time_limit = time_limit.ok_or(Refusal::NoTimeLimit(id))? + by.as_secs_f64();
-    let job = session.call(async |client| client.set_time_limit(id, time_limit).await).await?;
-    warn(&format!("job {id} now has a time limit of {}", seconds(time_limit)));
-    report(&job, format)
+    let old = time_limit.ok_or(Refusal::NoTimeLimit(id))?;
+    let new = old + by.as_secs_f64();
+    let job = session.call(async |client| client.set_time_limit(id, new).await).await?;
+    warn(&format!("job {id} now has a time limit of {}", seconds(new)));
+
+    let attempts = session.attempts(id, AttemptsQuery::default()).await?;
+    let mut running = attempts
+        .iter()
+        .filter(|attempt| attempt.ended.is_none())
+        .filter_map(|attempt| attempt.started);
+    if running.any(|started| Timestamp::now().duration_since(started).as_secs_f64() >= old) {
+        warn(
+            "a task that has already had SIGTERM for the old limit still ends; `dunlin retry` runs it again",
+        );
+    }
+    if format.json { print_json(&job) } else { Ok(()) }
 }
 
-fn report(job: &Job, format: Format) -> anyhow::Result<()> {
-    if format.json { print_json(job) } else { Ok(()) }
+/// A range that runs past the last job is worth one complaint, not thousands.
+async fn existing(jobs: &[Selection], session: &mut Session) -> anyhow::Result<Vec<JobId>> {
+    let mut ids = resolve(jobs, session).await?;
+    if ids.len() > 1 {
+        let last = session.job(JobRef::Last, Duration::ZERO).await?.id;
+        ids.truncate(ids.partition_point(|id| *id <= last) + 1);
+    }
+    Ok(ids)
+}
+
+/// One request for each of several jobs. A job that is missing or refuses doesn't stop the rest.
+struct Batch {
+    done: Vec<Job>,
+    refusals: Vec<anyhow::Error>,
+}
+
+impl Batch {
+    async fn run(
+        session: &mut Session,
+        ids: impl IntoIterator<Item = &JobId>,
+        request: impl AsyncFn(&mut Client, JobRef) -> Result<Job, ClientError>,
+    ) -> anyhow::Result<Self> {
+        let mut batch = Self { done: Vec::new(), refusals: Vec::new() };
+        let is_about_the_job =
+            |error: &ApiError| matches!(error.kind, ErrorKind::NotFound | ErrorKind::Refused);
+        for &id in ids {
+            match session.call(async |client| request(client, id.into()).await).await {
+                Ok(job) => batch.done.push(job),
+                Err(error) if error.downcast_ref().is_some_and(is_about_the_job) => {
+                    batch.refusals.push(error)
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        batch.done.sort_by_key(|job| job.id);
+        Ok(batch)
+    }
+
+    fn report(mut self, format: Format, verb: &str) -> anyhow::Result<()> {
+        if format.json {
+            print_json(&self.done)?;
+        }
+        let (done, all) = (self.done.len(), self.done.len() + self.refusals.len());
+        match self.refusals.pop() {
+            None => Ok(()),
+            Some(error) if all == 1 => Err(error),
+            Some(error) => Err(error.context(format!("{verb} {done} of {all} jobs"))),
+        }
+    }
 }

@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use dunlin_api::Home;
 use dunlin_server::Server;
@@ -20,6 +20,7 @@ pub(super) fn server(options: ServerOptions) -> anyhow::Result<()> {
     if options.on_demand {
         dunlin_worker::daemonize()?;
     }
+    nix::sys::prctl::set_name(c"dunlin")?;
     let worker_settings = serde_json::to_string(&settings.worker)?;
     let server = Server::open(home.clone(), settings)?;
     if fs::metadata(home.log()).is_ok_and(|log| log.len() > MAX_LOG_BYTES) {
@@ -31,18 +32,35 @@ pub(super) fn server(options: ServerOptions) -> anyhow::Result<()> {
     }
     start_logging();
 
-    // This very binary, even if its file has since been replaced.
     let worker = move || {
-        let mut command = Command::new("/proc/self/exe");
-        command.arg0("dunlin").arg("own-worker").arg(home.dir()).arg(&worker_settings);
+        let mut command = ourselves(&home);
+        command.arg("own-worker").arg(home.dir()).arg(&worker_settings);
+        command.args(options.on_demand.then_some("--revive"));
         command
     };
     block_on(server.run((!options.no_worker).then_some(worker), options.on_demand))
 }
 
-pub(super) fn own_worker(home: PathBuf, settings: &str) -> anyhow::Result<()> {
+pub(super) fn own_worker(home: PathBuf, settings: &str, revive: bool) -> anyhow::Result<()> {
     start_logging();
-    block_on(dunlin_worker::run_worker(Home::new(home), serde_json::from_str(settings)?))
+    let home = Home::new(home);
+    let mut server = ourselves(&home);
+    server.args(["server", "--on-demand"]).stdin(Stdio::null());
+    block_on(dunlin_worker::run_worker(
+        home,
+        serde_json::from_str(settings)?,
+        revive.then_some(server),
+    ))
+}
+
+/// This very binary, even if its file has since been replaced.
+fn ourselves(home: &Home) -> Command {
+    let mut command = Command::new("/proc/self/exe");
+    command.arg0("dunlin");
+    if locate::variable("DUNLIN_HOME").is_some() {
+        command.env("DUNLIN_HOME", home.dir());
+    }
+    command
 }
 
 /// A log on a full disk must not take the process down.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::iter;
 
 use dunlin_api::{Job, ListQuery};
-use dunlin_core::JobId;
+use dunlin_core::{JobId, JobState};
 
 use crate::cli::Format;
 use crate::exit::warn;
@@ -60,7 +60,12 @@ fn row(job: &Job) -> [String; 6] {
     [
         job.id.to_string(),
         shorten(&job.name, 24),
-        job.state.to_string(),
+        match job.failures.first() {
+            Some(first) if job.state == JobState::Failed => {
+                format!("failed ({})", first.ending.reason)
+            }
+            _ => job.state.to_string(),
+        },
         if job.tasks.total == 1 { "1".into() } else { task_counts(job.tasks) },
         span(job.started, job.ended),
         shorten(&command_line(&job.submission.command), 48),

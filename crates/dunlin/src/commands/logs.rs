@@ -1,9 +1,8 @@
 //! `logs`.
 
-use std::io;
 use std::time::Duration;
 
-use dunlin_api::Stream;
+use dunlin_api::{AttemptsQuery, Stream};
 
 use crate::cli::LogsOptions;
 use crate::exit::warn;
@@ -17,14 +16,22 @@ pub(super) async fn logs(options: LogsOptions) -> anyhow::Result<()> {
     let stream = if options.stderr { Stream::Stderr } else { Stream::Stdout };
     let follower = Follower::new(
         job.id,
-        vec![Tap::new(stream, io::stdout())],
+        vec![Tap::new(stream, tokio::io::stdout())],
         options.task,
         !options.all_attempts,
     );
     if options.follow {
         job = follower.follow(&mut session).await?;
-    } else {
-        follower.print(&mut session, &job).await?;
+    } else if !follower.print(&mut session, &job).await? {
+        let query = AttemptsQuery { task: options.task, ..AttemptsQuery::default() };
+        let attempts = session.attempts(job.id, query).await?;
+        if attempts.is_empty() {
+            warn(&format!("nothing has run; `dunlin why {}` says why", job.id));
+        } else if !options.stderr
+            && attempts.iter().any(|attempt| attempt.ended.and(attempt.stderr.as_ref()).is_some())
+        {
+            warn("there is no standard output; try --stderr");
+        }
     }
     // Someone who looks here for why it failed would otherwise find nothing.
     if job.failures.first().is_some_and(|failure| failure.ending.message.is_some()) {

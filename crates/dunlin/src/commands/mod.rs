@@ -26,14 +26,16 @@ pub(crate) fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         Command::Why(target) => block_on(show::why(target)),
         Command::Logs(options) => block_on(logs::logs(options)),
         Command::Cancel(jobs) => block_on(control::cancel(jobs)),
-        Command::Retry(target) => block_on(control::retry(target)),
-        Command::Suspend(target) => block_on(control::set_suspended(target, true)),
-        Command::Resume(target) => block_on(control::set_suspended(target, false)),
+        Command::Retry { jobs, time } => block_on(control::retry(jobs, time)),
+        Command::Suspend(jobs) => block_on(control::set_suspended(jobs, true)),
+        Command::Resume(jobs) => block_on(control::set_suspended(jobs, false)),
         Command::Extend { target, duration } => block_on(control::extend(target, duration)),
         Command::Status(format) => block_on(cluster::status(format)),
         Command::Stop { now } => block_on(cluster::stop(now)),
         Command::Server(options) => daemons::server(options),
-        Command::OwnWorker { home, settings } => daemons::own_worker(home, &settings),
+        Command::OwnWorker { home, settings, revive } => {
+            daemons::own_worker(home, &settings, revive)
+        }
         Command::Launcher => dunlin_worker::run_launcher(),
         Command::Completions { shell } => completions(shell),
     }?;

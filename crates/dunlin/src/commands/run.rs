@@ -5,8 +5,9 @@ use std::process::ExitCode;
 
 use dunlin_api::{Job, Reason, Stream, Submission};
 use dunlin_core::{JobId, JobState};
-use nix::libc::{SIGINT, SIGTERM};
-use tokio::signal::unix::{Signal, SignalKind, signal};
+use dunlin_worker::die_of;
+use nix::sys::signal::Signal::{self, SIGINT, SIGTERM};
+use tokio::signal::unix::{self, SignalKind, signal};
 
 use crate::cli::Format;
 use crate::exit::{self, warn};
@@ -29,16 +30,19 @@ pub(super) async fn run(options: JobOptions) -> anyhow::Result<ExitCode> {
     let mut interrupts = Interrupts::listen()?;
     let id = tokio::select! {
         job = send(&mut session, &submission) => job?.id,
-        signal = interrupts.second() => return Ok(exit::by_signal(signal)),
+        signal = interrupts.second() => die_of(signal),
     };
 
-    let taps = vec![Tap::new(Stream::Stdout, io::stdout()), Tap::new(Stream::Stderr, io::stderr())];
+    let taps = vec![
+        Tap::new(Stream::Stdout, tokio::io::stdout()),
+        Tap::new(Stream::Stderr, tokio::io::stderr()),
+    ];
     let followed = tokio::select! {
         followed = Follower::new(id, taps, None, false).follow(&mut session) => followed,
         signal = async {
             interrupts.first().await;
             tokio::select! { signal = interrupts.second() => Ok(signal), Err(error) = cancel(id) => Err(error) }
-        } => return Ok(exit::by_signal(signal?)),
+        } => die_of(signal?),
     };
     if followed.as_ref().is_err_and(exit::is_broken_pipe) {
         cancel(id).await?;
@@ -50,7 +54,7 @@ pub(super) async fn run(options: JobOptions) -> anyhow::Result<ExitCode> {
         && job.failures.iter().any(|failure| failure.ending.reason == Reason::Exit);
     misfortune(&job).filter(|_| !spoke_for_itself).inspect(|line| warn(line));
     Ok(match interrupts.first {
-        Some(signal) if job.state == JobState::Cancelled => exit::by_signal(signal),
+        Some(signal) if job.state == JobState::Cancelled => die_of(signal),
         _ => exit::as_command_did(&job),
     })
 }
@@ -68,9 +72,9 @@ async fn cancel(id: JobId) -> anyhow::Result<()> {
 
 /// The first interrupt cancels the job, whose last words are still shown. The second leaves at once.
 struct Interrupts {
-    interrupt: Signal,
-    terminate: Signal,
-    first: Option<i32>,
+    interrupt: unix::Signal,
+    terminate: unix::Signal,
+    first: Option<Signal>,
 }
 
 impl Interrupts {
@@ -88,12 +92,12 @@ impl Interrupts {
         }
     }
 
-    async fn second(&mut self) -> i32 {
+    async fn second(&mut self) -> Signal {
         self.first().await;
         self.next().await
     }
 
-    async fn next(&mut self) -> i32 {
+    async fn next(&mut self) -> Signal {
         tokio::select! { _ = self.interrupt.recv() => SIGINT, _ = self.terminate.recv() => SIGTERM }
     }
 }

@@ -11,7 +11,7 @@ use crate::cli::OneJob;
 use crate::session::Session;
 use crate::text::{
     command_line, ending, local_time, print_json, print_line, print_table, printable, seconds,
-    span, task_counts,
+    span, task_counts, task_label,
 };
 
 const TASKS_IN_JSON: u32 = 100;
@@ -28,7 +28,7 @@ pub(super) async fn show(OneJob { job, format }: OneJob, task: Option<u64>) -> a
     let mut session = Session::new()?;
     let job = session.job(job, Duration::ZERO).await?;
     let query = AttemptsQuery { task, from_index: None, limit: Some(TASKS_IN_JSON) };
-    let attempts = session.call(async |client| client.attempts(job.id, query).await).await?;
+    let attempts = session.attempts(job.id, query).await?;
     if format.json {
         return print_json(&Shown { job, attempts });
     }
@@ -83,7 +83,7 @@ fn facts(job: &Job) -> Vec<(&'static str, String)> {
         ("tasks", asked.array.as_ref().map(|array| format!("{array}: {}", task_counts(job.tasks)))),
         ("command", Some(command_line(&asked.command))),
         ("directory", Some(asked.cwd.clone())),
-        ("request", Some(request(job))),
+        ("options", Some(request(job))),
         ("time limit", job.time_limit.map(seconds)),
         ("estimate", asked.estimate.map(seconds)),
         ("priority", (asked.priority != 0).then(|| asked.priority.to_string())),
@@ -98,8 +98,8 @@ fn facts(job: &Job) -> Vec<(&'static str, String)> {
         ("used", (job.usage.peak_mem > 0).then_some(used)),
     ];
     let failures = job.failures.iter().take(ROWS_IN_TEXT).map(|failure| {
-        let task =
-            if asked.array.is_some() { format!("task {}: ", failure.task) } else { String::new() };
+        let label = task_label(failure.task, failure.line.as_deref());
+        let task = if asked.array.is_some() { format!("task {label}: ") } else { String::new() };
         ("failed", task + &ending(&failure.ending, job))
     });
     facts.into_iter().filter_map(|(label, value)| Some((label, value?))).chain(failures).collect()
@@ -110,15 +110,25 @@ fn request(job: &Job) -> String {
     let asked = &job.submission;
     let mut options = vec![format!("--cpus {}", asked.cpus.unwrap_or(1.0))];
     options.extend(asked.mem.map(|mem| format!("--mem {}", Bytes(mem))));
-    options.extend((asked.gpus > 0).then(|| format!("--gpus {}", asked.gpus)));
+    options.extend(asked.gpus.map(|gpus| format!("--gpus {gpus}")));
     options
         .extend(asked.resources.iter().map(|(name, count)| format!("--resource {name}={count}")));
+    options.extend(
+        asked
+            .signal
+            .iter()
+            .map(|signal| format!("--signal {}@{}", signal.name, seconds(signal.before))),
+    );
+    options.extend(asked.max_running.map(|most| format!("--max-running {most}")));
+    options.extend(asked.max_fails.map(|most| format!("--max-fails {most}")));
+    options.extend((asked.retries > 0).then(|| format!("--retries {}", asked.retries)));
+    options.extend(asked.no_requeue.then(|| "--no-requeue".into()));
     options.join(" ")
 }
 
 fn row(attempt: &Attempt, job: &Job) -> [String; 7] {
     [
-        attempt.task.to_string(),
+        task_label(attempt.task, attempt.line.as_deref()),
         attempt.attempt.to_string(),
         attempt.worker.clone(),
         span(attempt.started, attempt.ended),

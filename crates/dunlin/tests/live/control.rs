@@ -1,10 +1,13 @@
 //! Cancelling, suspending, and time limits.
 
+use std::io::Read;
+use std::os::unix::process::ExitStatusExt;
+
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::json;
 
-use crate::sandbox::{Sandbox, UNTIL_GO, eventually, finish, is_alive};
+use crate::sandbox::{Sandbox, UNTIL_GO, eventually, is_alive};
 
 #[test]
 fn cancel_ends_what_runs_and_what_waits_and_retry_brings_both_back() {
@@ -30,9 +33,33 @@ fn ctrl_c_cancels_and_shows_the_tasks_last_words() {
         .unwrap();
     lab.lines("up", 1);
     kill(Pid::from_raw(run.id() as i32), Signal::SIGINT).unwrap();
-    let run = finish(run);
-    assert_eq!((run.code, run.stdout.as_str()), (130, "bye\n"));
+    let run = run.wait_with_output().unwrap();
+    assert_eq!(
+        (run.status.signal(), &run.stdout[..]),
+        (Some(Signal::SIGINT as i32), &b"bye\n"[..])
+    );
     assert_eq!(lab.show(1)["state"], "cancelled");
+}
+
+#[test]
+fn ctrl_c_is_heard_while_nobody_reads_the_output() {
+    let lab = Sandbox::new();
+    let mut run =
+        lab.script("run", &format!("seq 200000; echo >> up; {UNTIL_GO}")).spawn().unwrap();
+    lab.lines("up", 1);
+    run.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+    kill(Pid::from_raw(run.id() as i32), Signal::SIGINT).unwrap();
+    lab.reaches(1, "cancelled");
+    run.kill().and_then(|()| run.wait()).unwrap();
+}
+
+#[test]
+fn a_job_that_timed_out_can_be_retried_with_longer() {
+    let lab = Sandbox::new();
+    lab.run("--time 1s", "sleep 2").fails(124, "timeout");
+    lab.dunlin("retry 1 --time 500ms").fails(1, "can only be raised");
+    lab.dunlin("retry 1 --time 1h").succeeds();
+    lab.dunlin("wait 1").succeeds();
 }
 
 #[test]
@@ -78,7 +105,7 @@ fn a_suspended_job_stands_still_and_lends_out_its_cpus() {
         let lab = Sandbox::with(settings);
         let job = lab.submit("--cpus 2", "(while :; do echo >> ticks; sleep 0.01; done) & wait");
         lab.lines("ticks", 1);
-        assert_eq!(lab.json("suspend 1")["state"], "suspended");
+        assert_eq!(lab.json("suspend 1")[0]["state"], "suspended");
         // It needs the CPUs, so it runs only once the worker has had the order.
         lab.run("--cpus 2", "sleep 0.5; cp ticks before; sleep 0.3; cmp ticks before").succeeds();
 

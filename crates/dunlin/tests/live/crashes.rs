@@ -85,6 +85,23 @@ fn a_task_that_ends_while_there_is_no_server_keeps_its_result() {
 }
 
 #[test]
+fn the_queue_goes_on_after_the_servers_death_with_no_client_to_start_another() {
+    let lab = Sandbox::new();
+    lab.submit("--cpus 2", UNTIL_GO);
+    lab.submit("", "echo >> ran");
+    kill_9(lab.server_pid());
+    lab.write("go", "");
+    lab.lines("ran", 1);
+}
+
+#[test]
+fn a_task_that_keeps_killing_its_launcher_fails_in_the_end() {
+    let lab = Sandbox::new();
+    lab.run("", "echo >> ran; kill -9 $PPID; sleep 600").fails(137, "SIGKILL");
+    assert_eq!(lab.lines("ran", 6).len(), 6);
+}
+
+#[test]
 fn run_prints_each_byte_once_across_the_servers_death() {
     let lab = Sandbox::new();
     let mut run = lab.script("run", &format!("seq 1 1000; {UNTIL_GO}; seq 1001 2000"));

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::io::Write;
+use std::os::unix::fs::symlink;
 
 use nix::mount::{MntFlags, MsFlags, mount, umount2};
 use nix::sched::{CloneFlags, unshare};
@@ -87,6 +88,10 @@ fn a_damaged_database_is_named_and_left_as_it_is() {
         assert!(fs::read(&path).unwrap() == damaged);
     }
 
+    fs::remove_file(&path).and_then(|()| symlink("/not/mounted", &path)).unwrap();
+    lab.dunlin("submit -- true").fails(3, "cannot open the store");
+    fs::remove_file(&path).unwrap();
+
     // Both remedies work.
     fs::write(&path, whole).unwrap();
     assert_eq!(lab.dunlin("logs 1").succeeds(), "from the old store\n");
@@ -104,6 +109,11 @@ fn a_full_disk_is_named_and_loses_no_acknowledged_job() {
     mount(none, "/", none, MsFlags::MS_REC | MsFlags::MS_PRIVATE, none).unwrap();
     mount(Some("tmpfs"), &lab.home(), Some("tmpfs"), MsFlags::empty(), Some("size=16m")).unwrap();
     lab.configure("");
+
+    // Endless output stops in time for its own failure to be recorded.
+    lab.command("submit -- yes").output().unwrap();
+    lab.dunlin("wait 1").fails(1, "the disk is full");
+    fs::remove_dir_all(lab.home().join("output/1")).unwrap();
 
     let silent = lab.submit("", &format!("echo silent >> ran; {UNTIL_GO}"));
     let talker = lab.submit("", &format!("echo talker >> ran; {UNTIL_GO}; echo words"));
@@ -128,12 +138,12 @@ fn a_full_disk_is_named_and_loses_no_acknowledged_job() {
 
     filler.set_len(0).unwrap();
     assert_eq!(lab.submit("", "true"), last + 1);
-    lab.dunlin(&format!("wait 1-{}", last + 1)).fails(1, "No space left on device");
+    lab.dunlin(&format!("wait 2-{}", last + 1)).fails(1, "No space left on device");
     assert_eq!(
         (&lab.show(silent)["state"], &lab.show(talker)["failures"][0]["reason"]),
         (&"succeeded".into(), &"output".into())
     );
-    assert_eq!(lab.read("ran").lines().count() as u64, last);
+    assert_eq!(lab.read("ran").lines().count() as u64, last - 1);
     lab.dunlin("stop").succeeds();
     umount2(&lab.home(), MntFlags::MNT_DETACH).unwrap();
 }

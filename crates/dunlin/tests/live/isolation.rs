@@ -48,7 +48,7 @@ pub(crate) fn check_that_a_hog_fails_alone(lab: &Sandbox) {
     // The shell would live on and exit 0, if only the largest process were killed.
     lab.run("--mem 64M", &format!("{HOG}; true")).fails(137, "more than its --mem of 64M");
     assert_eq!(lab.show(neighbour + 1)["failures"][0]["reason"], "out-of-memory");
-    lab.run("--mem 32M", "exec dd if=/dev/zero of=/dev/null bs=200M count=1")
+    lab.run("--mem 32M", "exec dd if=/dev/zero of=/dev/null bs=600M count=1")
         .fails(137, "out-of-memory");
     lab.run("--mem 64M", "dd if=/dev/zero of=/dev/null bs=16M count=1").succeeds();
     lab.write("go", "");

@@ -59,6 +59,13 @@ fn a_line_reaches_the_command_as_one_argument_however_the_file_was_saved() {
 }
 
 #[test]
+fn a_failure_names_its_line() {
+    let lab = Sandbox::new();
+    lab.write("lines", "good.csv\nbad.csv\n");
+    lab.dunlin("run --each-line lines -- test {} = good.csv").fails(1, "task 2 (bad.csv): exited");
+}
+
+#[test]
 fn show_and_list_have_the_promised_keys() {
     let lab = Sandbox::new();
     let job = lab.submit("--array 1-4 --name sweep", "exit $(( {} == 3 ? 2 : 0 ))");
@@ -107,7 +114,7 @@ fn dependents_wait_and_fail_with_what_they_need() {
     lab.dunlin(&format!("retry {needs_it}")).fails(1, "retry job 1 first");
 
     lab.write("mended", "");
-    for words in ["retry 1", "retry 2", "wait 1-3"] {
+    for words in ["retry 1-2", "wait 1-3"] {
         lab.dunlin(words).succeeds();
     }
     assert_eq!(lab.read("order"), "parent\ncleanup\nparent\nchild\n");

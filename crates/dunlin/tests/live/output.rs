@@ -61,14 +61,37 @@ fn a_named_file_is_replaced_by_a_new_job_but_shared_by_streams_attempts_and_task
     lab.write("log", "stale\n");
     let script = "echo o$DUNLIN_ATTEMPT; echo e$DUNLIN_ATTEMPT >&2; [ $DUNLIN_ATTEMPT = 2 ]";
     let run = lab.run("--retries 1 --output log --error log", script);
+    assert_eq!([run.stdout, lab.read("log")], ["o1\ne1\no2\ne2\n"; 2]);
+    assert_eq!(run.stderr, "dunlin: task 0 runs again after attempt 1: exited with code 1\n");
+    lab.write("all", "earlier\n");
     assert_eq!(
-        [run.stdout, lab.read("log"), run.stderr],
-        ["o1\ne1\no2\ne2\n", "o1\ne1\no2\ne2\n", ""]
+        lab.run("--array 1-3%1 --output all", "echo {} > /dev/stdout").succeeds(),
+        "1\n2\n3\n"
     );
-    assert_eq!(
-        [lab.run("--array 1-3%1 --output all", "echo {}").succeeds(), lab.read("all")],
-        ["1\n2\n3\n"; 2]
-    );
+    assert_eq!(lab.read("all"), "earlier\n1\n2\n3\n");
+    assert_eq!(lab.dunlin("logs 2 --task 2").succeeds(), "2\n");
+}
+
+#[test]
+fn what_the_command_leaves_behind_has_a_moment_to_finish() {
+    let lab = Sandbox::new();
+    let run = lab.run("", "(sleep 0.05; echo flushed) & sleep 600 &");
+    assert_eq!(run.stdout, "flushed\n");
+    run.fails(0, r#"killed what the command left running: ["sleep"]"#);
+}
+
+#[test]
+fn run_prints_a_task_that_is_retried_after_it_was_passed() {
+    let lab = Sandbox::new();
+    let script =
+        format!("echo {{}}.$DUNLIN_ATTEMPT; [ {{}}$DUNLIN_ATTEMPT != 11 ] || exit 1; {UNTIL_GO}");
+    let mut run = lab.script("run --array 1-2", &script).spawn().unwrap();
+    let mut lines = BufReader::new(run.stdout.take().unwrap()).lines().map(Result::unwrap);
+    assert_eq!(lines.by_ref().take(2).collect::<Vec<_>>(), ["1.1", "2.1"]);
+    lab.dunlin("retry 1").succeeds();
+    lab.write("go", "");
+    assert_eq!(lines.collect::<Vec<_>>(), ["1.2"]);
+    finish(run).succeeds();
 }
 
 #[test]

@@ -98,6 +98,18 @@ fn a_server_without_a_worker_keeps_jobs_for_one_that_has() {
 }
 
 #[test]
+fn launchers_that_a_burst_needed_do_not_all_stay() {
+    let lab = Sandbox::new();
+    lab.submit("--array 1-50 --cpus 0.01", "echo >> up; exec sleep 600");
+    lab.lines("up", 50);
+    lab.dunlin("cancel 1").succeeds();
+    let worker = lab.worker_pid();
+    let children = || fs::read_to_string(format!("/proc/{worker}/task/{worker}/children")).unwrap();
+    eventually("the surplus has left", || children().split_whitespace().count() == 32);
+    lab.run("--array 1-50 --cpus 0.01", "true").succeeds();
+}
+
+#[test]
 fn an_idle_server_leaves() {
     let lab = Sandbox::with("server.idle = '1s'");
     let ours = [lab.server_pid(), lab.worker_pid()];
