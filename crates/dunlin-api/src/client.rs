@@ -66,8 +66,10 @@ impl Client {
         Ok(Self { sender, server_pid: peer.pid() })
     }
 
-    pub async fn submit(&mut self, submission: &Submission) -> Answer<Job> {
-        self.call(Method::POST, "/v1/jobs", submission).await
+    /// Answers when the job has ended, or after `wait`.
+    pub async fn submit(&mut self, submission: &Submission, wait: Duration) -> Answer<Job> {
+        let target = with_query("/v1/jobs", JobQuery { wait: Some(wait.as_secs_f64()) })?;
+        self.call(Method::POST, &target, submission).await
     }
 
     pub async fn list(&mut self, query: ListQuery) -> Answer<Vec<Job>> {

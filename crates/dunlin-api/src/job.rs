@@ -27,7 +27,7 @@ pub struct Job {
     pub ended: Option<Timestamp>,
     /// With any extension.
     pub time_limit: Option<f64>,
-    /// Over the attempts that have ended: their summed CPU time, and the highest peak.
+    /// Over the attempts that have ended: the highest peak, and otherwise the sums.
     pub usage: Consumption,
     /// As submitted, less its environment and lines.
     pub submission: Submission,
@@ -43,6 +43,8 @@ pub struct Job {
 pub struct Consumption {
     pub cpu_time: f64,
     pub peak_mem: u64,
+    /// The bytes written to standard output and error.
+    pub output: u64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

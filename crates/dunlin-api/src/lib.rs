@@ -18,7 +18,7 @@ pub use job::{
     Attempt, AttemptsQuery, Consumption, Ending, Failure, Job, JobQuery, JobRef, ListQuery,
     OutputQuery, Reason, Retry, Stream, TimeLimit, Why,
 };
-pub use submission::{MAX_BODY_BYTES, SignalBefore, Submission};
+pub use submission::{MAX_BODY_BYTES, SignalBefore, Submission, checked_duration};
 
 use std::time::{SystemTime, UNIX_EPOCH};
 

@@ -139,8 +139,14 @@ impl Submission {
         Ok(JobSpec {
             tasks: array.tasks(),
             request: self.request()?,
-            time_limit: self.time_limit.map(|time| duration(time, "the time limit")).transpose()?,
-            estimate: self.estimate.map(|time| duration(time, "the estimate")).transpose()?,
+            time_limit: self
+                .time_limit
+                .map(|time| checked_duration(time, "the time limit"))
+                .transpose()?,
+            estimate: self
+                .estimate
+                .map(|time| checked_duration(time, "the estimate"))
+                .transpose()?,
             warning: self.signal.as_ref().map(SignalBefore::warning).transpose()?,
             priority: self.priority,
             max_running: self.max_running.into_iter().chain(array.max_running).min(),
@@ -242,7 +248,10 @@ impl SignalBefore {
         let signal: Signal = self.name.parse().map_err(|_| {
             ErrorKind::Invalid.because(format!("{:?} is not a signal, such as SIGUSR1", self.name))
         })?;
-        Ok(Warning { signal: signal as i32, before: duration(self.before, "the signal's notice")? })
+        Ok(Warning {
+            signal: signal as i32,
+            before: checked_duration(self.before, "the signal's notice")?,
+        })
     }
 }
 
@@ -252,7 +261,8 @@ fn check_string(text: &str, most: usize, what: std::fmt::Arguments) -> Result<()
     Ok(())
 }
 
-fn duration(seconds: f64, what: &str) -> Result<Duration, ApiError> {
+/// `what` names it in the error.
+pub fn checked_duration(seconds: f64, what: &str) -> Result<Duration, ApiError> {
     duration_from_seconds(seconds)
         .filter(|duration| *duration >= Duration::from_millis(1))
         .ok_or_else(|| ErrorKind::Invalid.because(format!("{what} must be from 1ms to 100 years")))

@@ -51,8 +51,10 @@ CREATE TABLE progress (
     closed_by  INTEGER,          -- the dependency
     started    INTEGER,
     ended      INTEGER,
-    cpu_time   INTEGER NOT NULL,
-    peak_mem   INTEGER NOT NULL
+    -- Over the attempts that have ended.
+    cpu_time     INTEGER NOT NULL,
+    peak_mem     INTEGER NOT NULL,
+    output_bytes INTEGER NOT NULL
 ) STRICT;
 CREATE INDEX progress_by_end ON progress (ended);
 

@@ -67,6 +67,7 @@ impl State {
                 usage: row.usage.map(|usage| Consumption {
                     cpu_time: usage.cpu_time.as_secs_f64(),
                     peak_mem: usage.peak_mem.0,
+                    output: usage.stdout.0 + usage.stderr.0,
                 }),
                 is_last: !has_successor && !may_get_one,
                 stdout: self.file_of(job, &row, line.as_deref(), Stream::Stdout),

@@ -13,5 +13,6 @@ mod state;
 mod store;
 mod supervisor;
 mod views;
+mod watch;
 
 pub use serve::Server;

@@ -2,7 +2,6 @@
 
 use std::io::{self, SeekFrom};
 use std::path::Path as FilePath;
-use std::time::Duration;
 
 use axum::body::Body;
 use axum::extract::{DefaultBodyLimit, Path, Query, State as Shared};
@@ -13,15 +12,15 @@ use axum::routing::{get, post, put};
 use axum::{Json, Router, middleware};
 use dunlin_api::{
     ApiError, Attempt, AttemptsQuery, ErrorKind, Job, JobQuery, JobRef, ListQuery, MAX_BODY_BYTES,
-    OutputQuery, Retry, Status, Stop, Submission, TimeLimit, Why,
+    OutputQuery, Retry, Status, Stop, Submission, TimeLimit, Why, checked_duration,
 };
 use dunlin_core::JobId;
-use dunlin_core::units::duration_from_seconds;
 use tokio::io::{AsyncReadExt, AsyncSeekExt};
 use tokio_util::io::ReaderStream;
 
-use crate::engine::{Engine, Phase, stopping};
+use crate::engine::Engine;
 use crate::state::{Fault, State};
+use crate::watch::Watch;
 
 const OUTPUT_CHUNK_BYTES: usize = 256 << 10;
 
@@ -54,12 +53,16 @@ pub(crate) fn router(engine: Engine) -> Router {
 
 async fn submit(
     Shared(engine): Shared<Engine>,
+    Query(query): Query<JobQuery>,
     Json(mut submission): Json<Submission>,
 ) -> Reply<Job> {
-    let lines = submission.accept()?;
+    let (lines, watch) = (submission.accept()?, Watch::begin(&engine, query)?);
     let (spec, command) = (submission.spec()?, submission.command.clone());
     let show = move |state: &State, id| state.show_submitted(id, &command);
-    Ok(Json(engine.write(move |state| state.submit(submission, spec, &lines), show).await?))
+    let job = engine.write(move |state| state.submit(submission, spec, &lines), show).await?;
+    // The job is on disk, so whatever befalls the wait, the answer must say so.
+    let later = watch.until_end(&job).await.unwrap_or_default();
+    Ok(Json(later.map(|later| Job { notes: job.notes.clone(), ..later }).unwrap_or(job)))
 }
 
 async fn list(Shared(engine): Shared<Engine>, Query(query): Query<ListQuery>) -> Reply<Vec<Job>> {
@@ -71,20 +74,9 @@ async fn show(
     Path(job): Path<String>,
     Query(query): Query<JobQuery>,
 ) -> Reply<Job> {
-    let (job, wait): (JobRef, _) = (job.parse()?, seconds(query.wait.unwrap_or(0.0), "wait")?);
-    // Listen before looking, so that no end can fall between the two.
-    let mut ends = engine.ended.subscribe();
-    let found = engine.read(move |state| state.show(job)).await?;
-    if found.state.has_ended() || wait.is_zero() {
-        return Ok(Json(found));
-    }
-    let id = found.id;
-    // A listener that has lagged may have missed it, and just looks again.
-    let ended = async { while ends.recv().await.is_ok_and(|jobs| !jobs.contains(&id)) {} };
-    tokio::select! {
-        _ = tokio::time::timeout(wait, ended) => Ok(Json(engine.read(move |state| state.show(id)).await?)),
-        () = engine.reaches(Phase::Stopping) => Err(stopping().into()),
-    }
+    let (job, watch): (JobRef, _) = (job.parse()?, Watch::begin(&engine, query)?);
+    let job = engine.read(move |state| state.show(job)).await?;
+    Ok(Json(watch.until_end(&job).await?.unwrap_or(job)))
 }
 
 async fn why(Shared(engine): Shared<Engine>, Path(job): Path<String>) -> Reply<Why> {
@@ -146,7 +138,7 @@ async fn act(
 async fn retry(engine: Shared<Engine>, job: Path<String>, body: Option<Json<Retry>>) -> Reply<Job> {
     let time_limit = body
         .and_then(|body| body.time_limit)
-        .map(|limit| seconds(limit, "the time limit"))
+        .map(|limit| checked_duration(limit, "the time limit"))
         .transpose()?;
     act(engine, job, move |state, job| state.retry(job, time_limit)).await
 }
@@ -156,7 +148,7 @@ async fn extend(
     job: Path<String>,
     Json(body): Json<TimeLimit>,
 ) -> Reply<Job> {
-    let time_limit = seconds(body.time_limit, "the time limit")?;
+    let time_limit = checked_duration(body.time_limit, "the time limit")?;
     act(engine, job, move |state, job| state.extend(job, time_limit)).await
 }
 
@@ -167,11 +159,6 @@ async fn status(Shared(engine): Shared<Engine>) -> Reply<Status> {
 async fn stop(Shared(engine): Shared<Engine>, body: Option<Json<Stop>>) -> Reply<()> {
     let now = body.is_some_and(|body| body.now);
     Ok(Json(engine.write(move |state| state.stop(now), |_, ()| Ok(())).await?))
-}
-
-fn seconds(seconds: f64, what: &str) -> Result<Duration, ApiError> {
-    duration_from_seconds(seconds)
-        .ok_or_else(|| ErrorKind::Invalid.because(format!("{what} must be from 0 to 100 years")))
 }
 
 struct Rejection(ApiError);

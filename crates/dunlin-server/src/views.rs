@@ -3,8 +3,7 @@
 use std::path::Path;
 
 use dunlin_api::{
-    Consumption, Ending, ErrorKind, Failure, Job, JobRef, ListQuery, Reason, ServerStatus, Status,
-    WorkerStatus,
+    Ending, ErrorKind, Failure, Job, JobRef, ListQuery, Reason, ServerStatus, Status, WorkerStatus,
 };
 use dunlin_core::{Closure, Instant, JobId, TaskIndex};
 use jiff::Timestamp;
@@ -86,7 +85,7 @@ impl State {
             started: row.progress.started.map(timestamp),
             ended: row.progress.ended.map(timestamp),
             time_limit: row.progress.time_limit.map(|limit| limit.as_secs_f64()),
-            usage: Consumption { cpu_time: row.cpu_time.as_secs_f64(), peak_mem: row.peak_mem.0 },
+            usage: row.usage,
             trouble: self.trouble.clone().filter(|_| row.progress.ended.is_none()),
             notes: Vec::new(),
             user: row.owner,

@@ -20,7 +20,7 @@ use crate::session::Session;
 use crate::text::{ending, task_label};
 
 /// How long to wait between looks at running tasks' output. A job's end is heard at once.
-const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
+pub(crate) const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 const FIRST_PAGE: u32 = 4;
 
@@ -94,11 +94,14 @@ impl Follower {
     }
 
     /// Prints until the job, or the one task, has ended. Returns the job as it then is.
-    pub(crate) async fn follow(mut self, session: &mut Session) -> anyhow::Result<Job> {
+    pub(crate) async fn follow(
+        mut self,
+        session: &mut Session,
+        mut job: Job,
+    ) -> anyhow::Result<Job> {
         session.yield_to_stop();
         let mut pause = SHORTEST_PAUSE;
         loop {
-            let job = session.job(self.job, pause).await?;
             let has_ended = job.state.has_ended();
             let task_has_ended = self.catch_up(session, &job, !has_ended).await?;
             if has_ended || task_has_ended {
@@ -118,6 +121,7 @@ impl Follower {
             } else {
                 LONGEST_PAUSE.min(pause * 2)
             };
+            job = session.job(self.job, pause).await?;
         }
     }
 
@@ -138,6 +142,9 @@ impl Follower {
                 .await?;
             self.print_task(session, job, &attempts).await?;
             return Ok(attempts.last().is_some_and(|attempt| attempt.is_last));
+        }
+        if job.state == JobState::Succeeded && job.usage.output == 0 {
+            return Ok(false);
         }
         // Pages start small, since the first task may be all that there is to print.
         let mut limit = FIRST_PAGE;

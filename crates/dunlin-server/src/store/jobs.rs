@@ -5,8 +5,8 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::ops::Range;
 use std::time::Duration;
 
-use dunlin_api::{ListQuery, Submission};
-use dunlin_core::{Array, Bytes, Instant, JobId, JobSpec, JobState, Progress, TaskIndex};
+use dunlin_api::{Consumption, ListQuery, Submission};
+use dunlin_core::{Array, Instant, JobId, JobSpec, JobState, Progress, TaskIndex};
 use rusqlite::types::FromSqlError;
 use rusqlite::{Row, params};
 
@@ -17,7 +17,8 @@ macro_rules! select_jobs {
     ($rest:literal) => {
         concat!(
             "SELECT fresh, running, succeeded, failed, time_limit, suspended, closed, closed_by,
-                    started, ended, cpu_time, peak_mem, job, owner, submitted, submission
+                    started, ended, cpu_time, peak_mem, job, owner, submitted, submission,
+                    output_bytes
              FROM progress CROSS JOIN jobs ON id = job ",
             $rest
         )
@@ -33,8 +34,7 @@ pub(crate) struct JobRow {
     pub(crate) spec: JobSpec,
     pub(crate) numbers: Array,
     pub(crate) progress: Progress,
-    pub(crate) cpu_time: Duration,
-    pub(crate) peak_mem: Bytes,
+    pub(crate) usage: Consumption,
 }
 
 impl JobRow {
@@ -46,8 +46,11 @@ impl JobRow {
         let Json::<Submission>(submission) = row.get(15)?;
         Ok(Self {
             progress: progress(row)?,
-            cpu_time: Duration::from_micros(row.get(10)?),
-            peak_mem: Bytes(row.get(11)?),
+            usage: Consumption {
+                cpu_time: Duration::from_micros(row.get(10)?).as_secs_f64(),
+                peak_mem: row.get(11)?,
+                output: row.get(16)?,
+            },
             id: JobId(row.get(12)?),
             owner: row.get(13)?,
             submitted: Instant(row.get(14)?),

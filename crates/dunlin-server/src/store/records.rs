@@ -28,6 +28,8 @@ impl Store {
                         ended.usage.unwrap_or_default(),
                     );
                     sum.cpu_time += usage.cpu_time;
+                    sum.stdout.0 += usage.stdout.0;
+                    sum.stderr.0 += usage.stderr.0;
                     sum.peak_mem = sum.peak_mem.max(usage.peak_mem);
                     self.add_attempt(ended, worker, placement)?;
                 }
@@ -78,11 +80,13 @@ impl Store {
     fn put_progress(&self, job: JobId, progress: Progress, consumed: Usage) -> Result<()> {
         let (closed, closed_by) = closure_columns(progress.closed);
         self.write(
-            "INSERT INTO progress VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13)
+            "INSERT INTO progress
+             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14)
              ON CONFLICT DO UPDATE SET
                  fresh = ?2, running = ?3, succeeded = ?4, failed = ?5, time_limit = ?6,
                  suspended = ?7, closed = ?8, closed_by = ?9, started = ?10, ended = ?11,
-                 cpu_time = cpu_time + ?12, peak_mem = max(peak_mem, ?13)",
+                 cpu_time = cpu_time + ?12, peak_mem = max(peak_mem, ?13),
+                 output_bytes = output_bytes + ?14",
             params![
                 job.0,
                 progress.fresh,
@@ -97,6 +101,7 @@ impl Store {
                 progress.ended.map(|at| at.0),
                 micros(consumed.cpu_time),
                 consumed.peak_mem.0,
+                consumed.stdout.0 + consumed.stderr.0,
             ],
         )
     }

@@ -169,7 +169,7 @@ fn submit_separately(rig: &Rig, jobs: u32, priority: i32) -> JobId {
             clients.spawn(async move {
                 let mut last = JobId(0);
                 for _ in 0..jobs / CONNECTIONS {
-                    last = client.submit(&submission).await.unwrap().id;
+                    last = client.submit(&submission, Duration::ZERO).await.unwrap().id;
                 }
                 last
             });

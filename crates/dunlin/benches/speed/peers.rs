@@ -78,8 +78,9 @@ fn in_own_network(script: &[&str], dir: &Path, tasks: u32) -> Option<(f64, f64)>
         .arg(tasks.to_string());
     let output = command.current_dir(dir).stdout(Stdio::piped()).output().unwrap();
     let text = String::from_utf8_lossy(&output.stdout);
-    match text.split_whitespace().filter_map(|word| word.parse().ok()).collect::<Vec<f64>>()[..] {
-        [array, one] => Some((array, one)),
+    match text.split_whitespace().rev().map_while(|word| word.parse().ok()).collect::<Vec<f64>>()[..]
+    {
+        [one, array] => Some((array, one)),
         _ => panic!("{script:?} failed: {output:?}"),
     }
 }

@@ -21,7 +21,7 @@ pub(super) async fn logs(options: LogsOptions) -> anyhow::Result<()> {
         !options.all_attempts,
     );
     if options.follow {
-        job = follower.follow(&mut session).await?;
+        job = follower.follow(&mut session, job).await?;
     } else if !follower.print(&mut session, &job).await? {
         let query = AttemptsQuery { task: options.task, ..AttemptsQuery::default() };
         let attempts = session.attempts(job.id, query).await?;

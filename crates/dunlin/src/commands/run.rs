@@ -2,6 +2,7 @@
 
 use std::io;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use dunlin_api::{Job, Reason, Stream, Submission};
 use dunlin_core::{JobId, JobState};
@@ -11,7 +12,7 @@ use tokio::signal::unix::{self, SignalKind, signal};
 
 use crate::cli::Format;
 use crate::exit::{self, warn};
-use crate::follow::{Follower, Tap};
+use crate::follow::{Follower, SHORTEST_PAUSE, Tap};
 use crate::job_options::JobOptions;
 use crate::session::Session;
 use crate::text::{misfortune, print_json, print_line};
@@ -19,7 +20,7 @@ use crate::text::{misfortune, print_json, print_line};
 pub(super) async fn submit(options: JobOptions, format: Format) -> anyhow::Result<()> {
     let mut session = Session::new()?;
     let submission = options.into_submission(&mut session).await?;
-    let job = send(&mut session, &submission).await?;
+    let job = send(&mut session, &submission, Duration::ZERO).await?;
     if format.json { print_json(&job) } else { print_line(&job.id.to_string()) }
 }
 
@@ -28,17 +29,18 @@ pub(super) async fn run(options: JobOptions) -> anyhow::Result<ExitCode> {
     let submission = options.into_submission(&mut session).await?;
     // Listen first, so that no Ctrl-C can leave a job behind.
     let mut interrupts = Interrupts::listen()?;
-    let id = tokio::select! {
-        job = send(&mut session, &submission) => job?.id,
+    let job = tokio::select! {
+        job = send(&mut session, &submission, SHORTEST_PAUSE) => job?,
         signal = interrupts.second() => die_of(signal),
     };
 
+    let id = job.id;
     let taps = vec![
         Tap::new(Stream::Stdout, tokio::io::stdout()),
         Tap::new(Stream::Stderr, tokio::io::stderr()),
     ];
     let followed = tokio::select! {
-        followed = Follower::new(id, taps, None, false).follow(&mut session) => followed,
+        followed = Follower::new(id, taps, None, false).follow(&mut session, job) => followed,
         signal = async {
             interrupts.first().await;
             tokio::select! { signal = interrupts.second() => Ok(signal), Err(error) = cancel(id) => Err(error) }
@@ -59,8 +61,12 @@ pub(super) async fn run(options: JobOptions) -> anyhow::Result<ExitCode> {
     })
 }
 
-async fn send(session: &mut Session, submission: &Submission) -> anyhow::Result<Job> {
-    let job = session.call(async |client| client.submit(submission).await).await?;
+async fn send(
+    session: &mut Session,
+    submission: &Submission,
+    wait: Duration,
+) -> anyhow::Result<Job> {
+    let job = session.call(async |client| client.submit(submission, wait).await).await?;
     job.notes.iter().for_each(|note| warn(note));
     Ok(job)
 }
