@@ -1,14 +1,17 @@
-//! The one thread that owns the [`State`], and the rule that nothing leaves it before a commit.
+//! The one task that owns the [`State`], and the rule that nothing leaves it before a commit.
 //!
 //! It takes all the input that has piled up, commits the lot with one sync, and only then sends
 //! orders and answers. Reads wait for the commit too, so they never see what a crash could undo.
+//!
+//! It blocks the server's only thread while it syncs. Nearly every request needs it anyway, and
+//! waking a thread of its own and back costs more than the sync does on a fast disk.
 
-use std::sync::{Arc, mpsc};
-use std::{iter, mem, thread};
+use std::mem;
+use std::sync::Arc;
 
 use dunlin_api::{ApiError, ErrorKind, wall_clock};
 use dunlin_core::{Effects, JobId, Record};
-use tokio::sync::{broadcast, oneshot, watch};
+use tokio::sync::{broadcast, mpsc, oneshot, watch};
 
 use crate::state::{Fault, State};
 use crate::store;
@@ -28,10 +31,10 @@ pub(crate) enum Phase {
 type Answer = Box<dyn FnOnce(&State, Option<&ApiError>) + Send>;
 type Input = Box<dyn FnOnce(&mut State, &mut Vec<Answer>) -> store::Result<()> + Send>;
 
-/// A handle on the engine's thread.
+/// A handle on the engine's task.
 #[derive(Clone)]
 pub(crate) struct Engine {
-    inbox: mpsc::Sender<Input>,
+    inbox: mpsc::UnboundedSender<Input>,
     /// The jobs that ended in each commit.
     pub(crate) ended: broadcast::Sender<Arc<[JobId]>>,
     pub(crate) phase: watch::Sender<Phase>,
@@ -39,18 +42,19 @@ pub(crate) struct Engine {
 
 impl Engine {
     pub(crate) fn start(state: State) -> Self {
-        let (inbox, inputs) = mpsc::channel();
+        let (inbox, mut inputs) = mpsc::unbounded_channel();
         let engine = Self {
             inbox,
             ended: broadcast::Sender::new(64),
             phase: watch::Sender::new(Phase::Starting),
         };
         let handle = engine.clone();
-        thread::spawn(move || {
+        tokio::spawn(async move {
             let mut committer =
                 Committer { state, engine, effects: Effects::default(), ended: Vec::new() };
-            while let Ok(first) = inputs.recv() {
-                committer.run_batch(iter::once(first).chain(inputs.try_iter()).take(MAX_BATCH));
+            let mut batch = Vec::new();
+            while inputs.recv_many(&mut batch, MAX_BATCH).await > 0 {
+                committer.run_batch(batch.drain(..));
             }
         });
         handle

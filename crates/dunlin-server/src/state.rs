@@ -10,7 +10,7 @@ use tokio::sync::mpsc::UnboundedSender;
 
 use crate::store::{JobRow, Store};
 
-/// Belongs to the engine's thread.
+/// Belongs to the engine.
 pub(crate) struct State {
     pub(crate) home: Home,
     /// The owner of every job, since only this user can reach the socket.

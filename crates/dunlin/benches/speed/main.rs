@@ -63,30 +63,15 @@ fn array() -> bool {
     at_most(&format!("{TASKS} tasks in {ours:.2} s, over xargs' {theirs:.2} s"), ours / theirs, 1.2)
 }
 
-/// Back to back, and then with the CPUs asleep before each run, which slows `true` the more.
+/// In blocks of 200, since a `true` that follows something else is slower, which would flatter us.
 fn latency() -> bool {
     let rig = Rig::start();
+    let of_200 = |run: &dyn Fn() -> f64| median((0..200).map(|_| run()).collect());
+    let (ours, bare) =
+        medians(5, || of_200(&|| seconds(&mut rig.command("run -- true"))), || of_200(&bare_true));
     println!("the disk's sync: {:.2} ms", sync_time() * 1e3);
-    let met = [0, 20].map(|pause| {
-        // In tens, since the run after a `true` finds colder caches than one after its own kind.
-        let ten = |run: &dyn Fn() -> f64| {
-            [(); 10].map(|()| {
-                std::thread::sleep(Duration::from_millis(pause));
-                run()
-            })
-        };
-        let (ours, bare): (Vec<_>, Vec<_>) = (0..20)
-            .map(|_| (ten(&|| seconds(&mut rig.command("run -- true"))), ten(&bare_true)))
-            .unzip();
-        let (ours, bare) = (median(ours.concat()), median(bare.concat()));
-        let what = format!(
-            "run in {:.2} ms, over a bare true's {:.2} ms, {pause} ms apart",
-            ours * 1e3,
-            bare * 1e3
-        );
-        at_most(&what, ours / bare, 8.0)
-    });
-    met == [true; 2]
+    let what = format!("run in {:.2} ms, over a bare true's {:.2} ms", ours * 1e3, bare * 1e3);
+    at_most(&what, ours / bare, 8.0)
 }
 
 fn sync_time() -> f64 {

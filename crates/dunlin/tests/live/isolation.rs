@@ -71,13 +71,15 @@ fn a_limit_covers_all_of_a_tasks_processes_together() {
 #[test]
 fn cpu_time_and_peak_memory_are_recorded_even_for_orphans() {
     for lab in with_and_without_cgroups("") {
-        // The kernel ends the loop after a second of CPU time.
-        let orphan = "(sh -c 'echo $$ > spinner; ulimit -t 1; while :; do :; done' &)";
+        // It spins until the kernel says that it has had 100 ticks of 10 ms.
+        let spin = "until set -- $(cat /proc/$$/stat); [ $((${14} + ${15})) -ge 100 ]; do \
+                    n=0; while [ $((n += 1)) -lt 2000 ]; do :; done; done";
+        let orphan = format!("(sh -c 'echo $$ > spinner; {spin}' &)");
         let outlast = "until [ -s spinner ]; do sleep 0.1; done; while kill -0 $(cat spinner); do sleep 0.1; done";
         lab.run("", &format!("{orphan}; dd if=/dev/zero of=/dev/null bs=50M count=1; {outlast}"))
             .succeeds();
         let usage = &lab.show(1)["attempts"][0]["usage"];
-        assert!(usage["cpu_time"].as_f64().unwrap() > 0.9, "{usage}");
+        assert!(usage["cpu_time"].as_f64().unwrap() >= 1.0, "{usage}");
         assert!((50 << 20..80 << 20).contains(&usage["peak_mem"].as_u64().unwrap()), "{usage}");
     }
 }
