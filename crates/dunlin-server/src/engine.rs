@@ -89,12 +89,15 @@ impl Engine {
     ) -> Result<U, ApiError> {
         let (reply, answer) = oneshot::channel();
         self.send(move |state, answers| {
-            let (changed, stored) =
-                match if state.stopping { Err(stopping().into()) } else { change(state) } {
-                    Ok(value) => (Ok(value), Ok(())),
-                    Err(Fault::Refused(refusal)) => (Err(refusal), Ok(())),
-                    Err(Fault::Store(error)) => (Err(state.storage_error(&error)), Err(error)),
-                };
+            let (changed, stored) = match if state.scheduler.is_stopping() {
+                Err(stopping().into())
+            } else {
+                change(state)
+            } {
+                Ok(value) => (Ok(value), Ok(())),
+                Err(Fault::Refused(refusal)) => (Err(refusal), Ok(())),
+                Err(Fault::Store(error)) => (Err(state.storage_error(&error)), Err(error)),
+            };
             answers.push(Box::new(move |state, failure| {
                 let changed = failure.map_or(changed, |failure| Err(failure.clone()));
                 reply.send(changed.and_then(|value| state.explained(then(state, value)))).ok();
@@ -165,7 +168,7 @@ impl Committer {
             }));
             self.state.store.apply(self.effects.records.drain(..))?;
         }
-        if self.state.stopping {
+        if self.state.scheduler.is_stopping() {
             // Before the worker hears of it, or it would be replaced as it left.
             self.engine.enter(Phase::Stopping);
         }
@@ -194,6 +197,7 @@ impl Committer {
         }
         (self.effects, self.ended) = Default::default();
         self.state.links.clear();
+        let was_stopping = self.state.scheduler.is_stopping();
         match self.state.store.roll_back().and_then(|()| self.state.store.restore(wall_clock())) {
             Ok(scheduler) => self.state.scheduler = scheduler,
             Err(error) => {
@@ -201,10 +205,10 @@ impl Committer {
                 std::process::exit(1);
             }
         }
-        if self.state.stopping {
+        if was_stopping {
             self.state.scheduler.stop_workers();
         }
-        self.engine.enter(if self.state.stopping { Phase::Stopping } else { Phase::Serving });
+        self.engine.enter(if was_stopping { Phase::Stopping } else { Phase::Serving });
         failure
     }
 }

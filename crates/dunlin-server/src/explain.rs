@@ -15,7 +15,9 @@ impl State {
         let row = self.find(job)?;
         let (cause, message, remedy, blocked_by) = match (self.scheduler.why(row.id), &self.trouble)
         {
-            (None, _) => explain_end(&row, self.failed_dependency(&row.spec).unwrap_or_default()),
+            (None, _) => {
+                explain_end(&row, || self.failed_dependency(&row.spec).unwrap_or_default())
+            }
             (Some(_), Some(trouble)) => ("storage", trouble.clone(), None, Vec::new()),
             (Some(wait), None) => self.explain_wait(&row, wait),
         };
@@ -118,7 +120,7 @@ impl State {
     }
 }
 
-fn explain_end(row: &JobRow, still_failed: Option<JobId>) -> Explanation {
+fn explain_end(row: &JobRow, still_failed: impl FnOnce() -> Option<JobId>) -> Explanation {
     let (id, counts) = (row.id, row.progress.counts(row.spec.tasks));
     let (message, remedy, blocked_by) = match (row.state(), row.progress.closed) {
         (JobState::Succeeded, _) => (format!("job {id} has succeeded"), None, None),
@@ -127,7 +129,7 @@ fn explain_end(row: &JobRow, still_failed: Option<JobId>) -> Explanation {
         }
         (_, Some(Closure::Dependency(parent))) => (
             format!("job {id} failed because job {parent} did not succeed"),
-            Some(still_failed.map_or(format!("dunlin retry {id}"), |first| {
+            Some(still_failed().map_or(format!("dunlin retry {id}"), |first| {
                 format!("dunlin retry {first} {id}")
             })),
             Some(parent),

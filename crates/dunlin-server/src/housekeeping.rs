@@ -51,7 +51,9 @@ pub(crate) async fn run(
         engine.tell(move |state| {
             if state.scheduler.unfinished_jobs() > 0 {
                 last_request.touch();
-            } else if last_request.elapsed() >= settings.server_idle && !state.stopping {
+            } else if last_request.elapsed() >= settings.server_idle
+                && !state.scheduler.is_stopping()
+            {
                 tracing::info!("stopping: idle");
                 state.stop(false).ok();
             }

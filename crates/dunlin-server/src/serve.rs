@@ -63,7 +63,6 @@ impl Server {
             scheduler,
             store,
             links: Default::default(),
-            stopping: false,
             trouble: None,
         };
         Ok(Self { state, settings, listener, _lock: lock })

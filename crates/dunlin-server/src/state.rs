@@ -19,7 +19,6 @@ pub(crate) struct State {
     pub(crate) scheduler: Scheduler,
     pub(crate) store: Store,
     pub(crate) links: BTreeMap<LinkId, Link>,
-    pub(crate) stopping: bool,
     /// Why the last write failed, until one succeeds.
     pub(crate) trouble: Option<String>,
 }
@@ -130,7 +129,6 @@ impl State {
             );
             return Err(ErrorKind::Refused.because(message).into());
         }
-        self.stopping = true;
         self.scheduler.stop_workers();
         Ok(())
     }

@@ -18,7 +18,8 @@ impl Scheduler {
         let StoredJob { id, spec, progress, tasks } = stored;
         let mut job = LiveJob::new(id, spec, progress);
         // One that has begun is past its dependencies, even if they have since been retried.
-        for dependency in job.spec.dependencies.iter().filter(|_| progress.fresh == 0) {
+        let dependencies = if progress.fresh == 0 { &job.spec.dependencies[..] } else { &[] };
+        for dependency in dependencies {
             if let Some(parent) = self.jobs.get_mut(&dependency.on) {
                 parent.dependents.push(id);
                 job.waits_for.push(parent.id);

@@ -93,6 +93,10 @@ impl Scheduler {
         out.orders.append(&mut self.out.orders);
     }
 
+    pub fn is_stopping(&self) -> bool {
+        self.stopping
+    }
+
     pub fn unfinished_jobs(&self) -> usize {
         self.jobs.len()
     }

@@ -117,7 +117,7 @@ impl Store {
             Some(false) => {
                 select_jobs!("WHERE ended IS NULL AND job < ? ORDER BY job DESC LIMIT ?")
             }
-            Some(true) => select_jobs!("WHERE ended >= 0 AND +job < ? ORDER BY ended DESC LIMIT ?"),
+            Some(true) => select_jobs!("WHERE ended >= 0 ORDER BY ended DESC LIMIT ?2"),
         };
         let before = query.before.and_then(|id| i64::try_from(id.0).ok()).unwrap_or(i64::MAX);
         self.rows(sql, (before, query.limit.unwrap_or(u32::MAX).min(ListQuery::PAGE)), JobRow::read)

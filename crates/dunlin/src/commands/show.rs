@@ -83,7 +83,7 @@ fn facts(job: &Job) -> Vec<(&'static str, String)> {
         ("tasks", asked.array.as_ref().map(|array| format!("{array}: {}", task_counts(job.tasks)))),
         ("command", Some(command_line(&asked.command))),
         ("directory", Some(asked.cwd.clone())),
-        ("options", Some(request(job))),
+        ("options", Some(options(job))),
         ("time limit", job.time_limit.map(seconds)),
         ("estimate", asked.estimate.map(seconds)),
         ("priority", (asked.priority != 0).then(|| asked.priority.to_string())),
@@ -105,8 +105,8 @@ fn facts(job: &Job) -> Vec<(&'static str, String)> {
     facts.into_iter().filter_map(|(label, value)| Some((label, value?))).chain(failures).collect()
 }
 
-/// As options, since that is how it would be changed.
-fn request(job: &Job) -> String {
+/// As they would be typed, since that is how they would be changed.
+fn options(job: &Job) -> String {
     let asked = &job.submission;
     let mut options = vec![format!("--cpus {}", asked.cpus.unwrap_or(1.0))];
     options.extend(asked.mem.map(|mem| format!("--mem {}", Bytes(mem))));
