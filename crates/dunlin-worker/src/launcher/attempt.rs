@@ -184,7 +184,9 @@ impl Attempt {
         let names: BTreeSet<_> = descendants(Pid::this()).into_iter().filter_map(name).collect();
         let names: Vec<_> = names.iter().map(|name| name.trim_end()).collect();
         let note = format!("dunlin: killed what the command left running: {names:?}\n");
-        self.outputs[1].write(note.as_bytes()).ok();
+        // Standard error has no pipe of its own when it goes to standard output's file.
+        let stream = usize::from(!self.outputs[1].is_shared);
+        self.outputs[stream].write(note.as_bytes()).ok();
     }
 
     fn sample(&mut self, launcher: &mut Launcher) {

@@ -29,6 +29,8 @@ pub(super) struct Output {
     /// Each is opened by the first write, unless it already is.
     files: Vec<(PathBuf, Option<File>)>,
     written: Bytes,
+    /// Whether it only stands for the other stream.
+    pub(super) is_shared: bool,
 }
 
 impl Output {
@@ -52,11 +54,12 @@ impl Output {
 
     /// The same stream again, so that the two keep their order.
     pub(super) fn share(&self) -> Result<Self, String> {
-        self.for_task.try_clone().map(Self::direct).map_err(|error| error.to_string())
+        let for_task = self.for_task.try_clone().map_err(|error| error.to_string())?;
+        Ok(Self { is_shared: true, ..Self::direct(for_task) })
     }
 
     fn direct(for_task: OwnedFd) -> Self {
-        Self { for_task, pipe: None, files: Vec::new(), written: Bytes(0) }
+        Self { for_task, pipe: None, files: Vec::new(), written: Bytes(0), is_shared: false }
     }
 
     pub(super) fn for_task(&self) -> BorrowedFd<'_> {

@@ -78,6 +78,8 @@ fn what_the_command_leaves_behind_has_a_moment_to_finish() {
     let run = lab.run("", "(sleep 0.05; echo flushed) & sleep 600 &");
     assert_eq!(run.stdout, "flushed\n");
     run.fails(0, r#"killed what the command left running: ["sleep"]"#);
+    lab.run("--output log --error log", "sleep 600 &").succeeds();
+    assert!(lab.read("log").contains("killed what the command left running"));
 }
 
 #[test]
