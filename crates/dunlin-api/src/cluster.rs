@@ -21,6 +21,8 @@ pub struct ServerStatus {
     pub home: PathBuf,
     pub started: Timestamp,
     pub unfinished_jobs: usize,
+    /// An older server leaves it out.
+    pub policy: Option<String>,
     /// Why the store can't be written, while that is so.
     pub trouble: Option<String>,
 }
@@ -55,7 +57,7 @@ impl From<&Resources> for Amounts {
             cpus: resources.cpus.to_string().parse().unwrap_or(0.into()),
             mem: resources.mem.0,
             gpus: resources.gpus,
-            resources: resources.named.clone(),
+            resources: resources.named.to_map(),
         }
     }
 }

@@ -154,6 +154,7 @@ impl Submission {
             retries: self.retries,
             max_fails: self.max_fails,
             requeue: !self.no_requeue,
+            gang: false,
         })
     }
 

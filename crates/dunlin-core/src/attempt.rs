@@ -28,6 +28,10 @@ pub enum Placement {
     Backfill,
     /// It was next, and went to wait on the worker for a short task to end.
     Ahead,
+    /// One of its job's random probes had its turn on this worker.
+    Probe,
+    /// It was long, and was queued on the worker where it should wait least.
+    LeastWait,
 }
 
 /// How an attempt ended.

@@ -36,6 +36,9 @@ pub struct JobSpec {
     pub max_fails: Option<u32>,
     /// Whether a task runs again after losing its worker.
     pub requeue: bool,
+    /// Whether its tasks start together or not at all. This is for jobs in a log that span
+    /// workers: nothing yet ends the other members when one fails, so no live job can ask for it.
+    pub gang: bool,
 }
 
 impl JobSpec {
@@ -52,12 +55,16 @@ impl JobSpec {
             retries: 0,
             max_fails: None,
             requeue: true,
+            gang: false,
         }
     }
 
     /// How long a task should take, if the job says.
     pub(crate) fn expected_runtime(&self) -> Option<Duration> {
-        self.estimate.into_iter().chain(self.time_limit).min()
+        match (self.estimate, self.time_limit) {
+            (Some(estimate), Some(limit)) => Some(estimate.min(limit)),
+            (estimate, limit) => estimate.or(limit),
+        }
     }
 }
 

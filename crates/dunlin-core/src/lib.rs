@@ -1,28 +1,36 @@
 //! Every decision that Dunlin makes, and the whole life of a job.
 //!
-//! [`Scheduler`] and [`Node`] are pure state machines: events and the time go in, and messages,
-//! records to store and the next timeout come out. Nothing here does I/O, reads a clock or starts
-//! a thread, so the server, the worker and the simulator all run the same code.
+//! [`Scheduler`], its dispatchers and [`Node`] are pure state machines: events and the time go in,
+//! and messages, records to store and the next timeout come out. Nothing here does I/O, reads a
+//! clock or starts a thread, so the server, the worker and the simulator all run the same code.
 
 mod array;
 mod attempt;
+mod hawk;
 mod job;
 mod message;
 mod node;
+mod policy;
+mod probe;
 mod record;
 mod resources;
 mod scheduler;
 mod settings;
+mod slim_map;
 mod time;
 pub mod units;
 
 pub use array::{Array, MAX_TASKS};
 pub use attempt::{AttemptId, Ended, Outcome, Placement, Started, TaskIndex, Usage};
+pub use hawk::{ClearWorkers, Decider};
 pub use job::{Closure, Dependency, JobId, JobSpec, JobState, Progress, TaskCounts, Warning};
 pub use message::{Grant, Hello, Incarnation, LinkId, Mode, Order, Report, WorkerId};
 pub use node::{Action, Node, NodeEffects};
+pub use policy::{HawkSettings, Policy, Rules};
+pub use probe::{Deal, Discipline, Length, Probe, ProbeOrder, ProbeReport, Theft};
 pub use record::{Holder, Record, StoredJob, StoredWorker, TaskState, Tries};
-pub use resources::{Bytes, MilliCpus, Resources, Shortfall};
+pub use resources::{Bytes, MilliCpus, Named, Resources, Shortfall};
 pub use scheduler::{Effects, Refusal, Scheduler, Wait, WorkerLoad};
-pub use settings::{Settings, SettingsError, WorkerSettings};
+pub use settings::{Estimates, Settings, SettingsError, SimSettings, WorkerSettings};
 pub use time::Instant;
+pub use units::Share;

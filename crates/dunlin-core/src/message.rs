@@ -7,7 +7,9 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use crate::{AttemptId, Ended, JobId, Resources, Started, Warning};
+use smallvec::SmallVec;
+
+use crate::{AttemptId, Ended, JobId, ProbeOrder, ProbeReport, Resources, Started, Warning};
 
 /// A worker's identity, as the scheduler numbers it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -37,6 +39,11 @@ pub enum Report {
     MemoryShort(bool),
     /// The worker is stopping, and will start nothing more.
     Leaving,
+    /// It is ignored unless `deal` is the current one.
+    Probing {
+        deal: u32,
+        report: ProbeReport,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -46,6 +53,8 @@ pub struct Hello {
     pub name: String,
     pub incarnation: Incarnation,
     pub capacity: Resources,
+    /// A worker that is too old to queue probes is served as under `easy`.
+    pub takes_probes: bool,
     pub running: Vec<Started>,
     /// Results that were not acknowledged.
     pub ended: Vec<Ended>,
@@ -64,11 +73,12 @@ pub enum Order<C = ()> {
         time_limit: Option<Duration>,
     },
     /// These attempts' results are on disk.
-    Acknowledge(Vec<AttemptId>),
+    Acknowledge(SmallVec<[AttemptId; 1]>),
     /// End every task as lost, hand in the results and stop.
     Leave,
     /// This incarnation runs tasks that the store knows nothing of. Kill them and stop.
     Dismiss,
+    Probing(ProbeOrder),
 }
 
 /// A range of one job's tasks, for one incarnation. It is on disk before it is sent.
@@ -115,6 +125,7 @@ impl Order {
             Self::Acknowledge(attempts) => Order::Acknowledge(attempts),
             Self::Leave => Order::Leave,
             Self::Dismiss => Order::Dismiss,
+            Self::Probing(order) => Order::Probing(order),
         }
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::{AddAssign, SubAssign};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -41,8 +42,55 @@ pub struct Resources {
     pub cpus: MilliCpus,
     pub mem: Bytes,
     pub gpus: u64,
-    /// Counts that an operator names, such as licences. A missing name is zero.
-    pub named: BTreeMap<String, u64>,
+    pub named: Named,
+}
+
+/// Counts that an operator names, such as licences. A missing name is zero.
+///
+/// Nearly every request has none, and is then as cheap to copy as its three numbers.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Named(Option<Arc<BTreeMap<String, u64>>>);
+
+impl Named {
+    pub fn count(&self, name: &str) -> u64 {
+        self.0.as_ref().and_then(|counts| counts.get(name)).copied().unwrap_or(0)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&String, u64)> {
+        self.0.iter().flat_map(|counts| counts.iter()).map(|(name, count)| (name, *count))
+    }
+
+    pub fn to_map<M: FromIterator<(String, u64)>>(&self) -> M {
+        self.iter().map(|(name, count)| (name.clone(), count)).collect()
+    }
+
+    fn is_empty(&self) -> bool {
+        self.0.is_none()
+    }
+
+    #[cold]
+    fn fits_in(&self, room: &Self) -> bool {
+        self.iter().all(|(name, wanted)| wanted <= room.count(name))
+    }
+
+    #[cold]
+    fn add(&mut self, other: &Self) {
+        let counts = Arc::make_mut(self.0.get_or_insert_default());
+        other.iter().for_each(|(name, count)| *counts.entry(name.clone()).or_default() += count);
+    }
+
+    #[cold]
+    fn subtract(&mut self, other: &Self) {
+        for (name, count) in self.0.iter_mut().flat_map(Arc::make_mut) {
+            *count = count.saturating_sub(other.count(name));
+        }
+    }
+}
+
+impl FromIterator<(String, u64)> for Named {
+    fn from_iter<I: IntoIterator<Item = (String, u64)>>(counts: I) -> Self {
+        Self(Some(BTreeMap::from_iter(counts)).filter(|counts| !counts.is_empty()).map(Arc::new))
+    }
 }
 
 /// The first resource of which a request wants more than there is.
@@ -63,13 +111,23 @@ impl Resources {
         self.cpus <= room.cpus
             && self.mem <= room.mem
             && self.gpus <= room.gpus
-            && self.named.iter().all(|(name, wanted)| *wanted <= room.count(name))
+            && (self.named.is_empty() || self.named.fits_in(&room.named))
+    }
+
+    /// How many of this there is room for.
+    pub fn times_in(&self, room: &Self) -> u64 {
+        let plain = [(room.cpus.0, self.cpus.0), (room.mem.0, self.mem.0), (room.gpus, self.gpus)];
+        let named = self.named.iter().map(|(name, wanted)| (room.named.count(name), wanted));
+        let times =
+            plain.into_iter().chain(named).filter_map(|(has, wants)| has.checked_div(wants));
+        times.min().unwrap_or(u64::MAX)
     }
 
     /// Why this doesn't fit. The scarcer kinds come first, since they are the more telling.
     pub fn shortfall(&self, room: &Self) -> Option<Shortfall> {
-        if let Some((name, &wanted)) = self.named.iter().find(|(name, n)| **n > room.count(name)) {
-            Some(Shortfall::Named { name: name.clone(), wanted, available: room.count(name) })
+        let counts = &room.named;
+        if let Some((name, wanted)) = self.named.iter().find(|(name, n)| *n > counts.count(name)) {
+            Some(Shortfall::Named { name: name.clone(), wanted, available: counts.count(name) })
         } else if self.gpus > room.gpus {
             Some(Shortfall::Gpus { wanted: self.gpus, available: room.gpus })
         } else if self.mem > room.mem {
@@ -92,10 +150,6 @@ impl Resources {
     pub fn without_cpus(&self) -> Self {
         Self { cpus: MilliCpus(0), ..self.clone() }
     }
-
-    fn count(&self, name: &str) -> u64 {
-        self.named.get(name).copied().unwrap_or(0)
-    }
 }
 
 impl AddAssign<&Self> for Resources {
@@ -103,8 +157,8 @@ impl AddAssign<&Self> for Resources {
         self.cpus.0 += other.cpus.0;
         self.mem.0 += other.mem.0;
         self.gpus += other.gpus;
-        for (name, count) in &other.named {
-            *self.named.entry(name.clone()).or_default() += count;
+        if !other.named.is_empty() {
+            self.named.add(&other.named);
         }
     }
 }
@@ -115,8 +169,8 @@ impl SubAssign<&Self> for Resources {
         self.cpus.0 = self.cpus.0.saturating_sub(other.cpus.0);
         self.mem.0 = self.mem.0.saturating_sub(other.mem.0);
         self.gpus = self.gpus.saturating_sub(other.gpus);
-        for (name, count) in &mut self.named {
-            *count = count.saturating_sub(other.count(name));
+        if !other.named.is_empty() {
+            self.named.subtract(&other.named);
         }
     }
 }
@@ -128,7 +182,7 @@ impl Shortfall {
             Self::Cpus { .. } => resources.cpus.0,
             Self::Mem { .. } => resources.mem.0,
             Self::Gpus { .. } => resources.gpus,
-            Self::Named { name, .. } => resources.count(name),
+            Self::Named { name, .. } => resources.named.count(name),
         }
     }
 

@@ -7,7 +7,10 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::units::parse_duration;
-use crate::{Bytes, MilliCpus};
+use crate::{Bytes, HawkSettings, MilliCpus, Policy, Rules, Share};
+
+const MAX_DISPATCHERS: u16 = 1000;
+const MAX_VICTIMS: u16 = 1000;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Settings {
@@ -16,7 +19,30 @@ pub struct Settings {
     /// A job is forgotten this long after its end, or once `history_jobs` have been submitted since.
     pub history_keep: Duration,
     pub history_jobs: u32,
+    pub policy: Policy,
+    pub hawk: HawkSettings,
     pub worker: WorkerSettings,
+    pub sim: SimSettings,
+}
+
+/// What only a replay needs to be told, since a live cluster has it from the world.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SimSettings {
+    pub estimates: Estimates,
+    /// Each job's estimate is off by a factor that is drawn from within this of one.
+    pub estimate_error: Share,
+    /// How long a message takes.
+    pub delay: Duration,
+    pub decision_cost: Duration,
+}
+
+/// What the scheduler is told of how long tasks take, beyond their time limits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Estimates {
+    None,
+    Trace,
+    /// The trace's, and whatever the scheduler predicts. It has no predictor, so far.
+    Learned,
 }
 
 /// An amount that is `None` is whatever the machine offers.
@@ -37,6 +63,14 @@ impl Default for Settings {
             server_idle: Duration::from_secs(30 * 60),
             history_keep: Duration::from_secs(90 * 86_400),
             history_jobs: 1_000_000,
+            policy: Policy::default(),
+            hawk: HawkSettings::default(),
+            sim: SimSettings {
+                estimates: Estimates::Learned,
+                estimate_error: Share::default(),
+                delay: Duration::from_micros(500),
+                decision_cost: Duration::ZERO,
+            },
             worker: WorkerSettings {
                 cpus: None,
                 mem: None,
@@ -59,10 +93,21 @@ pub enum SettingsError {
     Value { key: String, cause: String },
 }
 
-const KEYS: [&str; 9] = [
+const KEYS: [&str; 20] = [
+    "hawk.central",
+    "hawk.cutoff",
+    "hawk.dispatchers",
+    "hawk.reserve",
+    "hawk.steal",
+    "hawk.victims",
     "history.jobs",
     "history.keep",
+    "policy",
     "server.idle",
+    "sim.decision_cost",
+    "sim.delay",
+    "sim.estimate_error",
+    "sim.estimates",
     "worker.cgroups",
     "worker.cpus",
     "worker.gpus",
@@ -78,6 +123,10 @@ impl Settings {
         Ok(settings)
     }
 
+    pub fn rules(&self, seed: u64) -> Rules {
+        Rules { policy: self.policy, hawk: self.hawk, seed }
+    }
+
     pub fn set(&mut self, key: &str, value: &str) -> Result<(), SettingsError> {
         match self.assign(key, value) {
             Ok(true) => Ok(()),
@@ -89,10 +138,32 @@ impl Settings {
     /// Returns whether the key is known.
     fn assign(&mut self, key: &str, value: &str) -> Result<bool, Box<dyn Error>> {
         let not_a_count = |_| format!("{value:?} is not a whole number, or is too large");
+        let up_to = |most: u16| {
+            let count = value.parse().ok().filter(|count| (1..=most).contains(count));
+            count.ok_or_else(|| format!("{value:?} is not a whole number from 1 to {most}"))
+        };
         match key {
+            "hawk.central" => self.hawk.central = value.parse()?,
+            "hawk.cutoff" => self.hawk.cutoff = parse_duration(value)?,
+            "hawk.dispatchers" => self.hawk.dispatchers = up_to(MAX_DISPATCHERS)?,
+            "hawk.reserve" => self.hawk.reserve = value.parse()?,
+            "hawk.steal" => self.hawk.steal = value.parse()?,
+            "hawk.victims" => self.hawk.victims = up_to(MAX_VICTIMS)?,
             "history.jobs" => self.history_jobs = value.parse().map_err(not_a_count)?,
             "history.keep" => self.history_keep = parse_duration(value)?,
+            "policy" => self.policy = value.parse()?,
             "server.idle" => self.server_idle = parse_duration(value)?,
+            "sim.decision_cost" => self.sim.decision_cost = parse_duration(value)?,
+            "sim.delay" => self.sim.delay = parse_duration(value)?,
+            "sim.estimate_error" => self.sim.estimate_error = value.parse()?,
+            "sim.estimates" => {
+                self.sim.estimates = match value {
+                    "none" => Estimates::None,
+                    "trace" => Estimates::Trace,
+                    "learned" => Estimates::Learned,
+                    _ => return Err(format!("{value:?} is not trace, learned or none").into()),
+                }
+            }
             "worker.cgroups" => self.worker.cgroups = value.parse()?,
             "worker.cpus" => self.worker.cpus = Some(value.parse()?),
             "worker.gpus" => self.worker.gpus = Some(value.parse().map_err(not_a_count)?),

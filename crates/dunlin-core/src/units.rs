@@ -1,4 +1,4 @@
-//! Durations, sizes and CPU counts as people type and read them.
+//! Durations, sizes, shares and CPU counts as people type and read them.
 
 use std::fmt;
 use std::str::FromStr;
@@ -9,7 +9,8 @@ use crate::{Bytes, MilliCpus};
 /// The longest duration that is accepted anywhere: a hundred years.
 pub const MAX_DURATION: Duration = Duration::from_secs(36_500 * 86_400);
 
-const TIME_UNITS: [(&[&str], f64); 6] = [
+const TIME_UNITS: [(&[&str], f64); 7] = [
+    (&["us"], 1e-6),
     (&["ms"], 0.001),
     (&["s", "sec", "secs", "second", "seconds"], 1.0),
     (&["m", "min", "mins", "minute", "minutes"], 60.0),
@@ -144,6 +145,42 @@ impl fmt::Display for MilliCpus {
     }
 }
 
+/// A part of a whole, in millionths, so that 17% of 11,000 is exactly 1,870.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Share(u32);
+
+impl Share {
+    const WHOLE: u32 = 1_000_000;
+
+    pub const fn percent(percent: u32) -> Self {
+        Self(percent * (Self::WHOLE / 100))
+    }
+
+    pub fn as_fraction(self) -> f64 {
+        f64::from(self.0) / f64::from(Self::WHOLE)
+    }
+
+    /// Rounds down.
+    pub(crate) fn of(self, whole: u64) -> u64 {
+        (u128::from(whole) * u128::from(self.0) / u128::from(Self::WHOLE)) as u64
+    }
+}
+
+/// Reads `5%` or `0.05`.
+impl FromStr for Share {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        let fraction = match text.trim().strip_suffix('%') {
+            Some(percent) => decimal(percent.trim_end()).map(|percent| percent / 100.0),
+            None => decimal(text.trim()),
+        };
+        (fraction.filter(|fraction| *fraction <= 1.0))
+            .map(|fraction| Self((fraction * f64::from(Self::WHOLE)).round() as u32))
+            .ok_or_else(|| ParseError::new(text, "a share", "write 5% or 0.05, up to 100%"))
+    }
+}
+
 /// Reads the `NAME=N` of a named resource.
 pub fn parse_named_count(text: &str) -> Result<(String, u32), ParseError> {
     text.split_once('=')
@@ -197,6 +234,17 @@ mod tests {
         assert_eq!("0.5".parse(), Ok(MilliCpus(500)));
         for text in ["0", "0.0001", "-1", "NaN", "two"] {
             assert!(text.parse::<MilliCpus>().is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn shares_are_percentages_or_fractions() {
+        assert_eq!(
+            ["17%", "0.17", "17 %"].map(|text| text.parse()),
+            [17; 3].map(|n| Ok(Share::percent(n)))
+        );
+        for text in ["17", "101%", "-1%", "%"] {
+            assert!(text.parse::<Share>().is_err(), "{text}");
         }
     }
 

@@ -17,6 +17,7 @@ fn hello(incarnation: u64, running: &[u32], failed: &[u32]) -> Report {
         name: format!("host-{incarnation}"),
         incarnation: Incarnation(incarnation),
         capacity: Resources::cpus(1),
+        takes_probes: true,
         running: running.iter().map(|n| Started { attempt: attempt(*n), at: NOW }).collect(),
         ended: failed.iter().map(|n| failure(*n)).collect(),
     }))

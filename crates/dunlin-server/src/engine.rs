@@ -198,7 +198,8 @@ impl Committer {
         (self.effects, self.ended) = Default::default();
         self.state.links.clear();
         let was_stopping = self.state.scheduler.is_stopping();
-        match self.state.store.roll_back().and_then(|()| self.state.store.restore(wall_clock())) {
+        let (store, rules) = (&mut self.state.store, self.state.scheduler.rules());
+        match store.roll_back().and_then(|()| store.restore(wall_clock(), rules)) {
             Ok(scheduler) => self.state.scheduler = scheduler,
             Err(error) => {
                 tracing::error!("stopping: {}", self.state.storage_error(&error));

@@ -88,7 +88,8 @@ impl State {
                 );
                 let option = shortfall.option_and_setting().0;
                 let remedy = other.map(|holder| {
-                    let pass = if before > 0 { " or a higher --priority" } else { "" };
+                    let is_ranked = before > 0 && !self.scheduler.rules().policy.probes();
+let pass = if is_ranked { " or a higher --priority" } else { "" };
                     format!("wait for job {holder} or cancel it, or submit again with a lower {option}{pass}")
                 });
                 ("resources", message, remedy, other.into_iter().collect())
@@ -111,6 +112,21 @@ impl State {
                 );
                 ("reservation", message, Some(format!("submit it again with {remedy}")), vec![job])
             }
+            Wait::Probes { is_long: false } => plain(
+                "probes",
+                format!("{it} would fit, but waits in a worker's queue behind a task that doesn't"),
+                None,
+            ),
+            Wait::Probes { is_long: true } => plain(
+                "probes",
+                format!(
+                    "{it} is long, so it waits its turn on a worker and leaves hawk.reserve free"
+                ),
+                Some(format!(
+                    "if its tasks take at most {}, submit it again with that --estimate",
+                    show_duration(self.scheduler.rules().hawk.cutoff)
+                )),
+            ),
             Wait::Queue { before } => plain(
                 "queue",
                 format!("{it} waits its turn: {}", count_earlier(before)),

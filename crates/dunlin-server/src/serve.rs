@@ -45,7 +45,7 @@ impl Server {
         home.create().with_context(|| format!("cannot create {}", home.dir().display()))?;
         let lock = take_lock(&home)?;
         let store = Store::open(&home)?;
-        let scheduler = store.restore(wall_clock());
+        let scheduler = store.restore(wall_clock(), settings.rules(0));
         let scheduler =
             scheduler.map_err(|error| anyhow::Error::msg(store::explain(&home.store(), &error)))?;
 

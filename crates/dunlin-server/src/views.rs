@@ -65,6 +65,7 @@ impl State {
             home: self.home.dir().into(),
             started: self.started,
             unfinished_jobs: self.scheduler.unfinished_jobs(),
+            policy: Some(self.scheduler.rules().policy.to_string()),
             trouble: self.trouble.clone(),
         };
         Status { server, workers: workers.collect() }

@@ -4,8 +4,8 @@ use std::ops::Range;
 use std::time::Duration;
 
 use dunlin_core::{Bytes, Dependency, Instant, JobId, Outcome};
-use dunlin_sim::checkers::{self, Checker};
-use dunlin_sim::{Disk, History, faults};
+use dunlin_sim::cluster::checkers::{self, Checker};
+use dunlin_sim::cluster::{Disk, History, faults};
 
 fn seeds() -> Range<u64> {
     let text = std::env::var("DUNLIN_SEEDS").unwrap_or("0..1000".into());

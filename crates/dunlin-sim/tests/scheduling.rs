@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use dunlin_core::{
-    Bytes, Closure, Dependency, JobId, JobSpec, JobState, MilliCpus, Refusal, Resources, Shortfall,
-    Wait, Warning,
+    Bytes, Closure, Dependency, JobId, JobSpec, JobState, MilliCpus, Refusal, Resources, Rules,
+    Shortfall, Wait, Warning,
 };
-use dunlin_sim::{Cluster, Program};
+use dunlin_sim::cluster::{Cluster, Program};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -15,7 +15,10 @@ fn secs(seconds: f64) -> Duration {
 }
 
 fn worker(cpus: u64) -> Cluster {
-    Cluster::new(0, &[Resources { mem: Bytes(8 << 30), gpus: 1, ..Resources::cpus(cpus) }])
+    Cluster::new(
+        Rules::default(),
+        &[Resources { mem: Bytes(8 << 30), gpus: 1, ..Resources::cpus(cpus) }],
+    )
 }
 
 fn job(tasks: u32, cpus: u64) -> JobSpec {
@@ -169,7 +172,7 @@ fn tasks_that_were_fetched_ahead_make_way_for_an_urgent_job() {
 
 #[test]
 fn tasks_that_were_fetched_ahead_move_to_a_worker_that_falls_idle() {
-    let mut cluster = Cluster::new(0, &[Resources::cpus(1), Resources::cpus(1)]);
+    let mut cluster = Cluster::new(Rules::default(), &[Resources::cpus(1), Resources::cpus(1)]);
     cluster.add(job(1, 1), takes(5.0));
     cluster.add(job(200, 1), takes(0.001));
     let long = cluster.add(job(2, 1), takes(100.0));
@@ -178,7 +181,7 @@ fn tasks_that_were_fetched_ahead_move_to_a_worker_that_falls_idle() {
 
 #[test]
 fn a_request_that_no_worker_can_hold_is_refused_naming_the_largest() {
-    let mut cluster = Cluster::new(0, &[2, 8, 4].map(Resources::cpus));
+    let mut cluster = Cluster::new(Rules::default(), &[2, 8, 4].map(Resources::cpus));
     let refusal = cluster.submit(job(1, 9), takes(1.0)).unwrap_err().to_string();
     assert!(refusal.contains("9 CPUs, but the largest worker, worker-1, has 8"), "{refusal}");
 }

@@ -30,7 +30,7 @@ impl Machine {
                     .mem
                     .unwrap_or(inherited_memory_limit().map_or(total, |limit| limit.min(total))),
                 gpus: gpus.len() as u64,
-                named: settings.resources.clone(),
+                named: settings.resources.clone().into_iter().collect(),
             },
             gpus,
         })

@@ -1,6 +1,7 @@
 //! The worker protocol (`proto/worker.proto`), and the core's messages in and out of it.
 
 mod orders;
+mod probes;
 mod reports;
 
 use std::time::Duration;
@@ -29,7 +30,7 @@ fn micros(duration: Duration) -> u64 {
 
 impl From<Resources> for wire::Resources {
     fn from(Resources { cpus, mem, gpus, named }: Resources) -> Self {
-        Self { milli_cpus: cpus.0, mem: mem.0, gpus, named: named.into_iter().collect() }
+        Self { milli_cpus: cpus.0, mem: mem.0, gpus, named: named.to_map() }
     }
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use dunlin_core::{AttemptId, Grant, JobId, Mode, Order, Warning};
 
 use super::wire::order::Kind;
-use super::{Malformed, micros, wire};
+use super::{Malformed, micros, probes, wire};
 use crate::template::Subject;
 
 /// A grant's command, shared by its tasks.
@@ -57,6 +57,7 @@ pub fn encode_order(order: Order<wire::Command>) -> wire::Order {
         }),
         Order::Leave => Kind::Leave(wire::Empty {}),
         Order::Dismiss => Kind::Dismiss(wire::Empty {}),
+        Order::Probing(order) => Kind::Probing(probes::encode_order(order)),
     };
     wire::Order { kind: Some(kind) }
 }
@@ -98,5 +99,6 @@ pub fn decode_order(order: wire::Order) -> Result<Option<Order<Assignment>>, Mal
         }
         Kind::Leave(_) => Order::Leave,
         Kind::Dismiss(_) => Order::Dismiss,
+        Kind::Probing(order) => return Ok(probes::decode_order(order)?.map(Order::Probing)),
     }))
 }

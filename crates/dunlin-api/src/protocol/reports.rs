@@ -9,7 +9,7 @@ use dunlin_core::{
 
 use super::wire::ended::Outcome as WireOutcome;
 use super::wire::report::Kind;
-use super::{Malformed, micros, wire};
+use super::{Malformed, micros, probes, wire};
 
 /// A node runs on a clock that never steps, which was at zero at `origin` on the wall clock.
 pub fn encode_report(report: Report, origin: Instant) -> wire::Report {
@@ -23,6 +23,7 @@ pub fn encode_report(report: Report, origin: Instant) -> wire::Report {
             name: hello.name,
             incarnation: hello.incarnation.0,
             capacity: Some(hello.capacity.into()),
+            takes_probes: hello.takes_probes,
             running: hello.running.into_iter().map(started).collect(),
             ended: hello.ended.into_iter().map(|ended| encode_ended(ended, origin)).collect(),
         }),
@@ -33,6 +34,7 @@ pub fn encode_report(report: Report, origin: Instant) -> wire::Report {
         }
         Report::MemoryShort(short) => Kind::MemoryShort(short),
         Report::Leaving => Kind::Leaving(wire::Empty {}),
+        Report::Probing { deal, report } => Kind::Probing(probes::encode_report(deal, report)),
     };
     wire::Report { kind: Some(kind) }
 }
@@ -46,6 +48,7 @@ pub fn decode_report(report: wire::Report) -> Result<Option<Report>, Malformed> 
             name: hello.name,
             incarnation: Incarnation(hello.incarnation),
             capacity: hello.capacity.ok_or(Malformed("capacity"))?.into(),
+            takes_probes: hello.takes_probes,
             running: hello.running.into_iter().map(decode_started).collect::<Result<_, _>>()?,
             ended: hello.ended.into_iter().map(decode_ended).collect::<Result<_, _>>()?,
         })),
@@ -56,6 +59,7 @@ pub fn decode_report(report: wire::Report) -> Result<Option<Report>, Malformed> 
         }
         Kind::MemoryShort(short) => Report::MemoryShort(short),
         Kind::Leaving(_) => Report::Leaving,
+        Kind::Probing(report) => return probes::decode_report(report),
     }))
 }
 

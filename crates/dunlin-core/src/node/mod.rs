@@ -1,14 +1,20 @@
 //! The worker's decisions: what starts when, on which GPUs, and when it is signalled.
 
+mod eagle;
+mod probes;
+mod room;
 mod running;
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
+use self::probes::Probes;
+use self::room::Room;
 use self::running::Running;
+use crate::slim_map::SlimMap;
 use crate::{
-    AttemptId, Bytes, Ended, Grant, Hello, Incarnation, Instant, JobId, Mode, Order, Outcome,
-    Report, Resources, Started, TaskIndex, Usage,
+    AttemptId, Ended, Grant, Hello, Incarnation, Instant, JobId, Mode, Order, Outcome, Report,
+    Resources, Started, TaskIndex, Usage,
 };
 
 /// What a node wants done to processes.
@@ -57,17 +63,15 @@ pub struct Node<C = ()> {
     identity: String,
     name: String,
     incarnation: Incarnation,
-    capacity: Resources,
     grace: Duration,
-    booked: Resources,
+    room: Room,
     free_gpus: BTreeSet<u16>,
     /// Grants that were fetched ahead, in the order that they will start.
     queue: VecDeque<Grant<C>>,
-    running: BTreeMap<AttemptId, Running>,
+    probes: Probes,
+    running: SlimMap<AttemptId, Running>,
     timers: BTreeSet<(Instant, AttemptId)>,
-    unacknowledged: BTreeMap<AttemptId, Ended>,
-    memory_short: bool,
-    leaving: bool,
+    unacknowledged: SlimMap<AttemptId, Ended>,
     dismissed: bool,
 }
 
@@ -85,15 +89,13 @@ impl<C: Clone> Node<C> {
             name,
             incarnation,
             free_gpus: (0..=u16::MAX).take(capacity.gpus as usize).collect(),
-            capacity,
             grace,
-            booked: Resources::default(),
+            room: Room::new(capacity),
             queue: VecDeque::new(),
-            running: BTreeMap::new(),
+            probes: Probes::default(),
+            running: SlimMap::default(),
             timers: BTreeSet::new(),
-            unacknowledged: BTreeMap::new(),
-            memory_short: false,
-            leaving: false,
+            unacknowledged: SlimMap::default(),
             dismissed: false,
         }
     }
@@ -107,41 +109,53 @@ impl<C: Clone> Node<C> {
             identity: self.identity.clone(),
             name: self.name.clone(),
             incarnation: self.incarnation,
-            capacity: self.capacity.clone(),
-            running: running.map(|(&attempt, run)| Started { attempt, at: run.started }).collect(),
+            capacity: self.room.capacity.clone(),
+            takes_probes: true,
+            running: running.map(|(attempt, run)| Started { attempt, at: run.started }).collect(),
             ended: self.unacknowledged.values().cloned().collect(),
         })));
-        out.reports.extend(self.memory_short.then_some(Report::MemoryShort(true)));
-        out.reports.extend(self.leaving.then_some(Report::Leaving));
+        out.reports.extend(self.room.memory_short.then_some(Report::MemoryShort(true)));
+        out.reports.extend(self.room.leaving.then_some(Report::Leaving));
     }
 
     /// Running tasks carry on. Waiting ones are dropped, since a cancel could no longer reach
-    /// them; the next hello returns them by not naming them.
+    /// them; the next hello returns them by not naming them. Probes are dropped too.
     pub fn handle_disconnect(&mut self) {
         self.queue.clear();
+        self.probes.forget(&mut self.room);
     }
 
     pub fn handle_order(&mut self, now: Instant, order: Order<C>, out: &mut NodeEffects<C>) {
         match order {
-            Order::Grant(grant) if grant.ahead && !self.leaving => self.queue.push_back(grant),
+            Order::Grant(grant) if grant.ahead && !self.room.leaving => self.queue.push_back(grant),
             Order::Grant(mut grant) => {
-                self.start_what_fits(now, &mut grant, out);
+                let mut is_long = false;
+                for _ in grant.tasks.clone() {
+                    is_long |= self.probes.release_hold(grant.job, &mut self.room);
+                }
+                self.start_what_fits(now, &mut grant, is_long, out);
                 give_back(&grant, out);
             }
             Order::Recall => self.give_back_queue(out),
             Order::Steer { job, mode, time_limit } => self.steer(now, job, mode, time_limit, out),
             Order::Acknowledge(attempts) => {
                 for attempt in attempts {
-                    self.unacknowledged.remove(&attempt);
+                    self.unacknowledged.remove(attempt);
                 }
+                return;
             }
             Order::Leave => self.leave(now, out),
             Order::Dismiss => {
                 self.dismissed = true;
                 self.leave(now, out);
             }
+            Order::Probing(_) if self.room.leaving => return,
+            Order::Probing(order) => {
+                return self.probes.handle_order(order, &mut self.room, &mut out.reports);
+            }
         }
         self.start_queued(now, out);
+        self.probes.advance(&mut self.room, &mut out.reports);
     }
 
     /// The attempt's last process is gone.
@@ -160,14 +174,16 @@ impl<C: Clone> Node<C> {
         self.unacknowledged.insert(attempt, ended.clone());
         out.reports.push(Report::Ended(ended));
         self.start_queued(now, out);
+        self.probes.handle_vacancy(&mut self.room, &mut out.reports);
     }
 
     /// Whether measured use leaves too little memory for a task that books none.
     pub fn handle_memory(&mut self, short: bool, out: &mut NodeEffects<C>) {
-        if short != self.memory_short {
-            self.memory_short = short;
+        if short != self.room.memory_short {
+            self.room.memory_short = short;
             out.reports.push(Report::MemoryShort(short));
             self.give_back_queue(out);
+            self.probes.advance(&mut self.room, &mut out.reports);
         }
     }
 
@@ -198,41 +214,43 @@ impl<C: Clone> Node<C> {
     }
 
     pub fn is_leaving(&self) -> bool {
-        self.leaving
+        self.room.leaving
     }
 
     fn start_queued(&mut self, now: Instant, out: &mut NodeEffects<C>) {
         while let Some(mut grant) = self.queue.pop_front() {
-            self.start_what_fits(now, &mut grant, out);
+            self.start_what_fits(now, &mut grant, false, out);
             if !grant.tasks.is_empty() {
                 self.queue.push_front(grant);
                 break;
             }
         }
         // Only the scheduler can tell whether a free CPU should be held for them, or lent out.
-        if self.booked.cpus < self.capacity.cpus {
+        if !self.queue.is_empty() && self.room.has_free_cpu() {
             self.give_back_queue(out);
         }
     }
 
-    fn start_what_fits(&mut self, now: Instant, grant: &mut Grant<C>, out: &mut NodeEffects<C>) {
-        while self.admits(&grant.request)
+    fn start_what_fits(
+        &mut self,
+        now: Instant,
+        grant: &mut Grant<C>,
+        is_long: bool,
+        out: &mut NodeEffects<C>,
+    ) {
+        while !grant.tasks.is_empty()
+            && self.room.admits(&grant.request)
             && let Some(task) = grant.tasks.next()
         {
             let attempt =
                 AttemptId { job: grant.job, task: TaskIndex(task), number: grant.attempt };
             let gpus: Vec<_> =
                 (0..grant.request.gpus).filter_map(|_| self.free_gpus.pop_first()).collect();
-            self.attach(Running::new(now, attempt, grant, gpus.clone()));
+            self.attach(Running::new(now, attempt, grant, gpus.clone(), is_long));
             let (request, command) = (grant.request.clone(), grant.command.clone());
             out.actions.push(Action::Start { attempt, request, gpus, command });
             out.reports.push(Report::Started(Started { attempt, at: now }));
         }
-    }
-
-    fn admits(&self, request: &Resources) -> bool {
-        let lacks_memory = self.memory_short && request.mem == Bytes(0);
-        !self.leaving && !lacks_memory && request.fits_in(&self.capacity.minus(&self.booked))
     }
 
     fn give_back_queue(&mut self, out: &mut NodeEffects<C>) {
@@ -250,8 +268,7 @@ impl<C: Clone> Node<C> {
         if self.queue.iter().any(|grant| grant.job == job) {
             self.give_back_queue(out);
         }
-        let from = AttemptId { job, task: TaskIndex(0), number: 0 };
-        let of_job = self.running.range(from..).map(|(id, _)| *id).take_while(|id| id.job == job);
+        let of_job = self.running.keys().filter(|attempt| attempt.job == job);
         let grace = self.grace;
         for attempt in of_job.collect::<Vec<_>>() {
             self.change(attempt, |run| {
@@ -265,11 +282,12 @@ impl<C: Clone> Node<C> {
     }
 
     fn leave(&mut self, now: Instant, out: &mut NodeEffects<C>) {
-        self.leaving = true;
+        self.room.leaving = true;
         out.reports.push(Report::Leaving);
+        self.probes.forget(&mut self.room);
         self.give_back_queue(out);
         let grace = self.grace;
-        for attempt in self.running.keys().copied().collect::<Vec<_>>() {
+        for attempt in self.running.keys().collect::<Vec<_>>() {
             self.change(attempt, |run| {
                 run.terminate(now, grace, Outcome::WorkerLost, &mut out.actions);
             });
@@ -285,14 +303,14 @@ impl<C: Clone> Node<C> {
     }
 
     fn attach(&mut self, run: Running) {
-        self.booked += &run.booking();
+        self.room.book(&run.booking(), run.is_long);
         self.timers.extend(run.timer().map(|due| (due, run.attempt)));
         self.running.insert(run.attempt, run);
     }
 
     fn detach(&mut self, attempt: AttemptId) -> Option<Running> {
-        let run = self.running.remove(&attempt)?;
-        self.booked -= &run.booking();
+        let run = self.running.remove(attempt)?;
+        self.room.release(&run.booking(), run.is_long);
         if let Some(due) = run.timer() {
             self.timers.remove(&(due, attempt));
         }

@@ -10,6 +10,8 @@ pub(super) struct Running {
     pub(super) attempt: AttemptId,
     pub(super) started: Instant,
     pub(super) gpus: Vec<u16>,
+    /// Whether Hawk placed it as long work.
+    pub(super) is_long: bool,
     request: Resources,
     time_limit: Option<Duration>,
     warning: Option<Warning>,
@@ -40,11 +42,13 @@ impl Running {
         attempt: AttemptId,
         grant: &Grant<C>,
         gpus: Vec<u16>,
+        is_long: bool,
     ) -> Self {
         Self {
             attempt,
             started: now,
             gpus,
+            is_long,
             request: grant.request.clone(),
             time_limit: grant.time_limit,
             warning: grant.warning,

@@ -6,85 +6,130 @@
 //! only ever moves earlier: once that has come, nothing passes on a promise to be quick, so
 //! neither overruns nor extensions can starve the job.
 
+use rustc_hash::FxHashMap;
+
 use super::Scheduler;
 use super::live_job::{Booking, LiveJob};
-use super::queue::Rank;
 use super::workers::Worker;
 use crate::{Instant, JobId, JobSpec, Resources, WorkerId};
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Reservation {
     pub(super) job: JobId,
-    pub(super) worker: WorkerId,
     /// [`Instant::NEVER`] while it waits for a task of unknown length.
     pub(super) start: Instant,
+    /// The workers that it needs, each with what tasks that outlast `start` may still take there.
+    spare: FxHashMap<WorkerId, Resources>,
+}
+
+/// When a job should fit, and on which workers: one, or one for each member of a gang.
+struct Plan {
+    start: Instant,
+    seats: Vec<WorkerId>,
+}
+
+impl Reservation {
+    /// Whether a task like this could delay the job, if it started on the worker now.
+    pub(super) fn forbids(&self, now: Instant, spec: &JobSpec, worker: WorkerId) -> bool {
+        self.limit(now, spec, worker).is_some_and(|spare| !spec.request.fits_in(spare))
+    }
+
+    /// What a task like this has to fit in, apart from the room that the worker has now.
+    pub(super) fn limit(&self, now: Instant, spec: &JobSpec, id: WorkerId) -> Option<&Resources> {
+        self.spare.get(&id).filter(|_| !self.is_over_by_start(now.after(spec.expected_runtime())))
+    }
+
+    pub(super) fn note_backfill(&mut self, now: Instant, spec: &JobSpec, worker: WorkerId) {
+        if !self.is_over_by_start(now.after(spec.expected_runtime())) {
+            self.spare.entry(worker).and_modify(|spare| *spare -= &spec.request);
+        }
+    }
+
+    fn is_over_by_start(&self, end: Instant) -> bool {
+        end != Instant::NEVER && end <= self.start
+    }
 }
 
 impl Scheduler {
-    /// Keeps or makes the reservation of the first of these jobs that waiting can help.
-    pub(super) fn reserve_for_first_of(&mut self, blocked: &[Rank]) {
-        self.reservation = blocked.iter().find_map(|rank| {
-            let job = &self.jobs[&rank.job];
-            let held = self.reservation.filter(|held| held.job == job.id);
+    /// The job's reservation, which follows on from the one that it `held`. `None` if holding room
+    /// would not help: the workers are too small, or are taken up by suspended tasks or its own.
+    pub(super) fn reserve(&self, job: &LiveJob, held: Option<&Reservation>) -> Option<Reservation> {
+        let held = held.filter(|held| held.job == job.id);
+        let (plan, bound) = if job.spec.gang {
+            (self.plan(job, self.workers.iter())?, held.map(|held| held.start))
+        } else {
+            let on = |worker: &Worker| self.plan(job, [worker].into_iter());
             let renewed = held.and_then(|held| {
-                let fresh = self.plan(job, &self.workers[held.worker])?;
-                Some(Reservation { start: fresh.start.min(held.start), ..fresh })
+                Some((on(&self.workers[*held.spare.keys().next()?])?, Some(held.start)))
             });
-            renewed.or_else(|| {
-                let plans = self.workers.iter().filter_map(|worker| self.plan(job, worker));
-                plans.min_by_key(|plan| plan.start)
-            })
-        });
+            let fresh = || self.workers.iter().filter_map(on).min_by_key(|plan| plan.start);
+            renewed.or_else(|| Some((fresh()?, None)))?
+        };
+
+        let start = plan.start.min(bound.unwrap_or(Instant::NEVER));
+        let mut reservation = Reservation { job: job.id, start, spare: FxHashMap::default() };
+        for id in plan.seats {
+            if !reservation.spare.contains_key(&id) {
+                let worker = &self.workers[id];
+                let mut booked = worker.booked.clone();
+                let over =
+                    self.releases(worker).filter(|(end, _)| reservation.is_over_by_start(*end));
+                over.for_each(|(_, other)| booked -= &other.spec.request);
+                reservation.spare.insert(id, worker.capacity.minus(&booked));
+            }
+            reservation.spare.entry(id).and_modify(|spare| *spare -= &job.spec.request);
+        }
+        Some(reservation)
     }
 
-    /// The reservation that forbids starting a task like this on the worker now, if any.
-    pub(super) fn reservation_against(&self, spec: &JobSpec, id: WorkerId) -> Option<Reservation> {
-        let reservation = self.reservation.filter(|reservation| reservation.worker == id)?;
-        let in_time = |end: Instant| end != Instant::NEVER && end <= reservation.start;
-        if in_time(self.now.after(spec.expected_runtime())) {
-            return None;
+    /// Lets the tasks on these workers end in turn, until there is room for the job.
+    fn plan<'a>(&self, job: &LiveJob, workers: impl Iterator<Item = &'a Worker>) -> Option<Plan> {
+        let (request, needed) = (&job.spec.request, job.tasks_at_once() as usize);
+        let room = |worker: &Worker, booked: &Resources| {
+            (request.times_in(&worker.capacity.minus(booked)) as usize).min(needed)
+        };
+        let (mut seats, mut books, mut releases) = (Vec::new(), Vec::new(), Vec::new());
+        let mut seats_at_last = 0;
+        for worker in workers.filter(|worker| worker.is_open()) {
+            let mut lasting = worker.booked.clone();
+            for (end, other) in self.releases(worker) {
+                releases.push((end, books.len(), &other.spec.request));
+                if other.id != job.id {
+                    lasting -= &other.spec.request;
+                }
+            }
+            seats_at_last += room(worker, &lasting);
+            seats.extend(std::iter::repeat_n(worker.id, room(worker, &worker.booked)));
+            books.push((worker, worker.booked.clone()));
         }
-        let worker = &self.workers[id];
-        let mut booked = worker.booked.clone();
-        self.releases(worker).filter(|(end, _)| in_time(*end)).for_each(|(_, job)| {
-            booked -= &job.spec.request;
-        });
-        booked += &self.jobs.get(&reservation.job)?.spec.request;
-        (!spec.request.fits_in(&worker.stored.capacity.minus(&booked))).then_some(reservation)
-    }
-
-    /// When the job's next task should fit on the worker. `None` if holding room would not help:
-    /// the worker is too small, or is taken up by suspended tasks or by the job's own.
-    fn plan(&self, job: &LiveJob, worker: &Worker) -> Option<Reservation> {
-        let fits =
-            |booked: &Resources| job.spec.request.fits_in(&worker.stored.capacity.minus(booked));
-        let mut releases: Vec<_> = self.releases(worker).collect();
-        let mut lasting = worker.booked.clone();
-        for (_, other) in releases.iter().filter(|(_, other)| other.id != job.id) {
-            lasting -= &other.spec.request;
-        }
-        if !worker.is_open() || !fits(&lasting) {
+        if seats_at_last < needed {
             return None;
         }
 
-        releases.sort_by_key(|(end, _)| *end);
-        let (mut booked, mut start) = (worker.booked.clone(), self.now);
-        for (end, other) in releases {
-            if fits(&booked) {
+        releases.sort_unstable_by_key(|(end, index, _)| (*end, *index));
+        let mut start = self.now;
+        for (end, index, released) in releases {
+            if seats.len() >= needed && (end > start || end == Instant::NEVER) {
                 break;
             }
-            booked -= &other.spec.request;
+            let (worker, booked) = &mut books[index];
+            let before = room(worker, booked);
+            *booked -= released;
+            seats.extend(std::iter::repeat_n(worker.id, room(worker, booked) - before));
             start = end;
         }
-        Some(Reservation { job: job.id, worker: worker.id(), start })
+        // Of more seats than it needs, it claims those that come free last, which leaves what is
+        // free now to others.
+        seats.drain(..seats.len().saturating_sub(needed));
+        Some(Plan { start, seats })
     }
 
     /// When each task that is running on the worker should end, with its job. One that has
     /// overrun is due at any moment.
     fn releases<'a>(&'a self, worker: &'a Worker) -> impl Iterator<Item = (Instant, &'a LiveJob)> {
-        worker.tasks.iter().filter_map(|(id, task)| {
-            let job = &self.jobs[id];
-            let granted = job.granted[task];
+        worker.tasks.keys().filter_map(|(id, task)| {
+            let job = &self.jobs[&id];
+            let granted = &job.granted[&task];
             let end = granted.since.after(job.spec.expected_runtime()).max(self.now);
             (granted.booking == Booking::Whole).then_some((end, job))
         })

@@ -1,42 +1,101 @@
 //! One pass over the queue: grant in order, and backfill past whoever doesn't fit.
 
+use smallvec::SmallVec;
+
 use super::Scheduler;
-use super::live_job::{Booking, Granted};
+use super::backfill::Reservation;
+use super::live_job::{Booking, Granted, LiveJob};
 use super::queue::Rank;
-use crate::{Grant, Holder, JobId, Order, Placement, Record, TaskState, WorkerId};
+use crate::{Grant, Holder, JobId, Order, Placement, Policy, Record, TaskState, WorkerId};
 
 /// How many shapes one pass steps over, so that its cost doesn't grow with the queue.
 const BACKFILL_DEPTH: usize = 500;
 
+/// A worker for each task that is to start.
+type Seats = SmallVec<[WorkerId; 4]>;
+
+/// The jobs that a pass has found no room for.
+#[derive(Default)]
+struct Passed {
+    ranks: Vec<Rank>,
+    /// How many of them have been considered for the reservation.
+    considered: usize,
+    has_reservation: bool,
+}
+
 impl Scheduler {
     pub(super) fn dispatch(&mut self) {
         self.recall_what_is_overtaken();
-        let mut passed: Vec<Rank> = Vec::new();
+        let mut passed = Passed::default();
         while !self.workers.are_full()
-            && passed.len() < BACKFILL_DEPTH
-            && let Some(rank) = self.queue.next_head(passed.last().copied())
+            && passed.ranks.len() < BACKFILL_DEPTH
+            && let Some(rank) = self.queue.next_head(passed.ranks.last().copied())
         {
-            match self.place(rank.job, &passed) {
-                Some((worker, placement)) => self.grant(rank.job, worker, placement),
-                None => passed.push(rank),
+            if !self.start(rank.job, &mut passed) {
+                if self.holds_up_the_queue(rank.job) {
+                    break;
+                }
+                passed.ranks.push(rank);
             }
         }
         self.recall_for_idle_workers();
         self.fetch_ahead();
     }
 
-    /// Finds room for the job's next task, given the jobs before it that found none.
-    fn place(&mut self, id: JobId, passed: &[Rank]) -> Option<(WorkerId, Placement)> {
-        let tightest = self.workers.with_room_for(&self.jobs[&id].spec.request).next()?;
-        if passed.is_empty() {
-            return Some((tightest, Placement::InTurn));
+    /// Even under `fifo`, a job that no worker could hold is passed, or nothing would ever run.
+    fn holds_up_the_queue(&self, id: JobId) -> bool {
+        let request = &self.jobs[&id].spec.request;
+        self.rules.policy == Policy::Fifo
+            && self.workers.iter().any(|it| it.is_open() && request.fits_in(&it.capacity))
+    }
+
+    /// Grants the job's next task, or its whole gang. Returns whether there was room.
+    fn start(&mut self, id: JobId, passed: &mut Passed) -> bool {
+        let Some(mut seats) = self.seats_for(&self.jobs[&id], None) else { return false };
+        let mut placement = Placement::InTurn;
+        if !passed.ranks.is_empty() {
+            // Only now that someone could pass is a reservation worth working out.
+            self.reserve_for_first_of(passed);
+            let job = &self.jobs[&id];
+            let Some(allowed) = self.seats_for(job, self.reservation.as_ref()) else {
+                return false;
+            };
+            if let Some(reservation) = &mut self.reservation {
+                allowed.iter().for_each(|id| reservation.note_backfill(self.now, &job.spec, *id));
+            }
+            (seats, placement) = (allowed, Placement::Backfill);
         }
-        // Only now that someone could pass is a reservation worth working out.
-        self.reserve_for_first_of(passed);
-        let spec = &self.jobs[&id].spec;
-        let mut candidates = self.workers.with_room_for(&spec.request);
-        let worker = candidates.find(|worker| self.reservation_against(spec, *worker).is_none())?;
-        Some((worker, Placement::Backfill))
+        seats.into_iter().for_each(|worker| self.grant(id, worker, placement));
+        true
+    }
+
+    fn seats_for(&self, job: &LiveJob, reservation: Option<&Reservation>) -> Option<Seats> {
+        let (spec, needed) = (&job.spec, job.tasks_at_once() as usize);
+        let mut workers = self.workers.with_room_for(&spec.request);
+        if needed == 1 {
+            let is_forbidden = |id| reservation.is_some_and(|it| it.forbids(self.now, spec, id));
+            return workers.find(|id| !is_forbidden(*id)).map(|id| Seats::from_elem(id, 1));
+        }
+        let seats = workers.flat_map(|id| {
+            let limit = reservation.and_then(|it| it.limit(self.now, spec, id));
+            let allowed = limit.map_or(u64::MAX, |limit| spec.request.times_in(limit));
+            std::iter::repeat_n(
+                id,
+                spec.request.times_in(&self.workers[id].free()).min(allowed) as usize,
+            )
+        });
+        Some(seats.take(needed).collect::<Seats>()).filter(|seats| seats.len() == needed)
+    }
+
+    /// Keeps or makes the reservation of the first job that waiting can help, once in a pass.
+    fn reserve_for_first_of(&mut self, passed: &mut Passed) {
+        if !passed.has_reservation {
+            let held = self.reservation.take();
+            let mut new = passed.ranks[passed.considered..].iter();
+            self.reservation = new.find_map(|it| self.reserve(&self.jobs[&it.job], held.as_ref()));
+            passed.considered = passed.ranks.len();
+            passed.has_reservation = self.reservation.is_some();
+        }
     }
 
     /// Gives the job's next task to the worker.

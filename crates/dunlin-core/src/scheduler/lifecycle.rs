@@ -6,7 +6,8 @@ use std::mem;
 use super::Scheduler;
 use super::live_job::{Booking, Granted, LiveJob};
 use crate::{
-    Closure, Ended, JobId, JobState, Outcome, Record, StoredJob, TaskIndex, TaskState, Tries,
+    Closure, Ended, Instant, JobId, JobState, Outcome, Policy, Record, StoredJob, TaskIndex,
+    TaskState, Tries,
 };
 
 /// Stops a task that takes its worker down each time from being requeued for ever.
@@ -43,8 +44,11 @@ impl Scheduler {
     pub(super) fn hold(&mut self, id: JobId, task: TaskIndex, granted: Granted) {
         let Some(job) = self.jobs.get_mut(&id) else { return };
         job.granted.insert(task, granted);
+        if let Some(hawk) = &mut self.hawk {
+            hawk.book(granted.holder.worker, (id, task), &job.spec, granted.since);
+        }
         self.workers.change(granted.holder.worker, |worker| {
-            worker.tasks.insert((id, task));
+            worker.tasks.insert((id, task), ());
             worker.booked += &granted.booking.of(&job.spec.request);
         });
         if granted.booking == Booking::Nothing {
@@ -57,8 +61,11 @@ impl Scheduler {
     fn release(&mut self, id: JobId, task: TaskIndex) -> Option<Granted> {
         let job = self.jobs.get_mut(&id)?;
         let granted = job.granted.remove(&task)?;
+        if let Some(hawk) = &mut self.hawk {
+            hawk.release(self.now, granted.holder.worker, (id, task));
+        }
         self.workers.change(granted.holder.worker, |worker| {
-            worker.tasks.remove(&(id, task));
+            worker.tasks.remove((id, task));
             worker.booked -= &granted.booking.of(&job.spec.request);
         });
         if granted.booking == Booking::Nothing {
@@ -68,15 +75,9 @@ impl Scheduler {
         Some(granted)
     }
 
-    pub(super) fn change_grant(
-        &mut self,
-        id: JobId,
-        task: TaskIndex,
-        change: impl FnOnce(&mut Granted),
-    ) {
-        if let Some(mut granted) = self.release(id, task) {
-            change(&mut granted);
-            self.hold(id, task, granted);
+    pub(super) fn rebook(&mut self, id: JobId, task: TaskIndex, booking: Booking, since: Instant) {
+        if let Some(granted) = self.release(id, task) {
+            self.hold(id, task, Granted { booking, since, ..granted });
         }
     }
 
@@ -147,7 +148,7 @@ impl Scheduler {
         let outdated = |held: &Granted| held.holder.started.is_some() && held.booking != booking;
         let tasks = job.granted.iter().filter(|(_, held)| outdated(held)).map(|(task, _)| *task);
         for task in tasks.collect::<Vec<_>>() {
-            self.change_grant(id, task, |held| (held.booking, held.since) = (booking, now));
+            self.rebook(id, task, booking, now);
         }
         for worker in workers {
             self.send(worker, order.clone());
@@ -196,12 +197,25 @@ impl Scheduler {
 
     pub(super) fn update_queue(&mut self, id: JobId) {
         let Some(job) = self.jobs.get_mut(&id) else { return };
-        if job.wants_a_grant() {
-            if job.queued_as.is_none() {
-                job.queued_as = Some(self.queue.insert(job.rank(), &job.spec));
+        let tasks = job.grantable();
+        self.offer(id, tasks);
+    }
+
+    /// Tells the policy how many tasks the job could start. Offer none before its spec changes.
+    pub(super) fn offer(&mut self, id: JobId, tasks: u32) {
+        let Some(job) = self.jobs.get_mut(&id) else { return };
+        let running = if self.rules.policy == Policy::Fair { job.granted.len() } else { 0 };
+        let rank = (tasks > 0).then(|| job.rank().with_running(running));
+        if rank != job.queued_as.map(|(rank, _)| rank) {
+            let new = rank.map(|rank| (rank, self.queue.insert(rank, &job.spec)));
+            if let Some((rank, shape)) = mem::replace(&mut job.queued_as, new) {
+                self.queue.remove(rank, shape);
             }
-        } else if let Some(shape) = job.queued_as.take() {
-            self.queue.remove(job.rank(), shape);
+        }
+        if let Some(hawk) = &mut self.hawk
+            && mem::replace(&mut job.offered, tasks) != tasks
+        {
+            hawk.set_demand(id, &job.spec, tasks);
         }
     }
 }

@@ -2,8 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use rustc_hash::FxHashMap;
+
 use super::queue::{Rank, ShapeId};
-use crate::{Holder, Instant, JobId, JobSpec, Mode, Order, Progress, Resources, TaskIndex, Tries};
+use crate::{
+    AttemptId, Holder, Instant, JobId, JobSpec, Mode, Order, Progress, Resources, TaskIndex, Tries,
+    WorkerId,
+};
 
 #[derive(Debug)]
 pub(super) struct LiveJob {
@@ -12,11 +17,13 @@ pub(super) struct LiveJob {
     pub(super) progress: Progress,
     /// Tasks that were granted before and wait again. They go before the fresh ones.
     pub(super) again: BTreeMap<TaskIndex, Tries>,
-    pub(super) granted: BTreeMap<TaskIndex, Granted>,
+    pub(super) granted: FxHashMap<TaskIndex, Granted>,
     pub(super) waits_for: Vec<JobId>,
     pub(super) dependents: Vec<JobId>,
     /// Where the queue has it, while it has a task to grant.
-    pub(super) queued_as: Option<ShapeId>,
+    pub(super) queued_as: Option<(Rank, ShapeId)>,
+    /// How many tasks Hawk was last told that it could start.
+    pub(super) offered: u32,
     pub(super) changed: bool,
 }
 
@@ -27,6 +34,13 @@ pub(super) struct Granted {
     pub(super) booking: Booking,
     /// When it started or last resumed, as near as is known.
     pub(super) since: Instant,
+}
+
+impl Granted {
+    /// Whether it is this very attempt, on this worker.
+    pub(super) fn is(&self, worker: WorkerId, attempt: AttemptId) -> bool {
+        self.holder.worker == worker && self.tries.attempt == attempt.number
+    }
 }
 
 /// What a granted task takes from its worker's capacity.
@@ -56,10 +70,11 @@ impl LiveJob {
             spec: JobSpec { time_limit: progress.time_limit, ..spec },
             progress,
             again: BTreeMap::new(),
-            granted: BTreeMap::new(),
+            granted: FxHashMap::default(),
             waits_for: Vec::new(),
             dependents: Vec::new(),
             queued_as: None,
+            offered: 0,
             changed: false,
         }
     }
@@ -77,11 +92,19 @@ impl LiveJob {
         self.spec.max_running.is_some_and(|limit| self.granted.len() >= limit as usize)
     }
 
-    pub(super) fn wants_a_grant(&self) -> bool {
-        self.has_waiting_tasks()
-            && !self.progress.suspended
-            && self.waits_for.is_empty()
-            && !self.is_at_its_limit()
+    /// How many tasks it would start now, given the room.
+    pub(super) fn grantable(&self) -> u32 {
+        if self.progress.closed.is_some() || self.progress.suspended || !self.waits_for.is_empty() {
+            return 0;
+        }
+        let waiting = self.spec.tasks.saturating_sub(self.progress.fresh) + self.again.len() as u32;
+        let granted = self.granted.len() as u32;
+        self.spec.max_running.map_or(waiting, |most| waiting.min(most.saturating_sub(granted)))
+    }
+
+    /// How many tasks must find room together.
+    pub(super) fn tasks_at_once(&self) -> u32 {
+        if self.spec.gang { self.grantable() } else { 1 }
     }
 
     pub(super) fn take_next_task(&mut self) -> (TaskIndex, Tries) {

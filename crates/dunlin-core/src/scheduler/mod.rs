@@ -1,6 +1,7 @@
 //! The server's decisions: which task goes to which worker, and what becomes of its result.
 //!
-//! The policy is in `queue` (the order), `dispatch` (the pass), `backfill` and `prefetch`.
+//! The policy is in `queue` (the order), `dispatch` (the pass), `backfill` and `prefetch`, or
+//! under the probing policies in `hawk`, by way of `probing`.
 //! The life of a job is in `requests` (what its owner asks), `reports` (what workers say) and
 //! `lifecycle` (what follows from either).
 
@@ -9,6 +10,7 @@ mod dispatch;
 mod lifecycle;
 mod live_job;
 mod prefetch;
+mod probing;
 mod queue;
 mod reports;
 mod requests;
@@ -27,7 +29,8 @@ pub use self::requests::Refusal;
 pub use self::why::Wait;
 pub use self::workers::WorkerLoad;
 use self::workers::Workers;
-use crate::{Instant, JobId, LinkId, Order, Record, StoredJob, StoredWorker, WorkerId};
+use crate::hawk::Hawk;
+use crate::{Instant, JobId, LinkId, Order, Record, Rules, StoredJob, StoredWorker, WorkerId};
 
 /// The caller's buffer for what a [`Scheduler`] wants.
 #[derive(Debug, Default)]
@@ -44,11 +47,15 @@ pub struct Effects {
 #[derive(Debug, Default)]
 pub struct Scheduler {
     now: Instant,
+    rules: Rules,
     jobs: FxHashMap<JobId, LiveJob>,
     queue: Queue,
     workers: Workers,
     reservation: Option<Reservation>,
     prefetch: Prefetch,
+    /// The current deal, under a probing policy, and how many there have been.
+    hawk: Option<Hawk>,
+    deals: u32,
     stopping: bool,
     /// Jobs whose progress is to be recorded, and workers whose results are to be acknowledged,
     /// so that a batch of events costs one record or message each.
@@ -61,10 +68,11 @@ impl Scheduler {
     /// Takes all the stored workers, and the unfinished jobs. Both come in order of id.
     pub fn restore(
         now: Instant,
+        rules: Rules,
         workers: impl IntoIterator<Item = StoredWorker>,
         jobs: impl IntoIterator<Item = StoredJob>,
     ) -> Self {
-        let mut scheduler = Self { now, ..Self::default() };
+        let mut scheduler = Self { now, rules, ..Self::default() };
         workers.into_iter().for_each(|worker| scheduler.workers.register(worker));
         for job in jobs {
             let id = job.id;
@@ -77,11 +85,12 @@ impl Scheduler {
     /// Grants what can be granted, and appends everything that is wanted since the last call.
     pub fn poll(&mut self, now: Instant, out: &mut Effects) {
         self.now = now;
-        for id in mem::take(&mut self.owed_acknowledgement) {
+        while let Some(id) = self.owed_acknowledgement.pop() {
             let attempts = mem::take(&mut self.workers[id].unacknowledged);
             self.send(id, Order::Acknowledge(attempts));
         }
         self.dispatch();
+        self.send_probes();
         for id in self.changed.drain(..) {
             if let Some(job) = self.jobs.get_mut(&id)
                 && mem::take(&mut job.changed)
@@ -89,8 +98,12 @@ impl Scheduler {
                 self.out.records.push(Record::Job { job: id, progress: job.progress });
             }
         }
-        out.records.append(&mut self.out.records);
-        out.orders.append(&mut self.out.orders);
+        hand_over(&mut self.out.records, &mut out.records);
+        hand_over(&mut self.out.orders, &mut out.orders);
+    }
+
+    pub fn rules(&self) -> Rules {
+        self.rules
     }
 
     pub fn is_stopping(&self) -> bool {
@@ -111,4 +124,9 @@ impl Scheduler {
             self.out.orders.push((link, order));
         }
     }
+}
+
+/// Appends, without a copy if there is nothing to append to.
+fn hand_over<T>(from: &mut Vec<T>, to: &mut Vec<T>) {
+    if to.is_empty() { mem::swap(from, to) } else { to.append(from) }
 }

@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use super::Scheduler;
 use super::queue::Rank;
-use crate::{JobId, Order, Placement, Resources, TaskIndex, WorkerId};
+use crate::{JobId, Order, Placement, Policy, Resources, TaskIndex, WorkerId};
 
 /// About how much work a worker holds in advance.
 const HORIZON: Duration = Duration::from_millis(100);
@@ -60,10 +60,10 @@ impl Scheduler {
         let (spec, worker) = (&self.jobs[&job].spec, &self.workers[worker]);
         // A lost worker may have started a task unseen, which would fail one that can't be
         // requeued. And tasks that are already on their way would overshoot `max_fails`.
-        let may_go_early = spec.requeue && spec.max_fails.is_none();
+        let may_go_early = spec.requeue && spec.max_fails.is_none() && !spec.gang;
         may_go_early
             && worker.is_open()
-            && worker.booked.cpus >= worker.stored.capacity.cpus
+            && worker.booked.cpus >= worker.capacity.cpus
             && !worker.lacks_memory_for(&spec.request)
             && worker.pipeline.len() < worker.pipeline.depth
             && worker.pipeline.request == spec.request
@@ -98,6 +98,10 @@ impl Scheduler {
 
     /// Learns from a result how far ahead to fetch.
     pub(super) fn pace(&mut self, id: WorkerId, job: JobId, runtime: Duration) {
+        // Under `fair` the next task is not known until a CPU is free.
+        if self.rules.policy == Policy::Fair || self.workers[id].is_probed {
+            return;
+        }
         let (worker, request) = (&mut self.workers[id], &self.jobs[&job].spec.request);
         let at_once = worker.load().tasks.max(1);
         let pipeline = &mut worker.pipeline;

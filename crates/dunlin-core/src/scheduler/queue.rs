@@ -1,4 +1,5 @@
-//! The order in which jobs are served: by priority, then first come.
+//! The order in which jobs are served: by priority, under `fair` by fewest running tasks, and then
+//! first come.
 //!
 //! Jobs of one *shape* (request and expected runtime) fit or fail to fit alike, so a pass over
 //! the queue needs only the first job of each shape, however many wait behind it.
@@ -16,19 +17,25 @@ use crate::{JobId, JobSpec, Resources};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Rank {
     priority: Reverse<i32>,
+    running: u32,
     pub(super) job: JobId,
 }
 
 impl Rank {
     pub(super) fn new(priority: i32, job: JobId) -> Self {
-        Self { priority: Reverse(priority), job }
+        Self { priority: Reverse(priority), running: 0, job }
+    }
+
+    pub(super) fn with_running(self, tasks: usize) -> Self {
+        Self { running: tasks as u32, ..self }
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct ShapeId(u64);
 
-type Shape = (Resources, Option<Duration>);
+/// The last is the size of a gang.
+type Shape = (Resources, Option<Duration>, Option<u32>);
 
 /// The jobs that have a task to grant.
 #[derive(Debug, Default)]
@@ -42,7 +49,8 @@ pub(super) struct Queue {
 
 impl Queue {
     pub(super) fn insert(&mut self, rank: Rank, spec: &JobSpec) -> ShapeId {
-        let shape = (spec.request.clone(), spec.expected_runtime());
+        let shape =
+            (spec.request.clone(), spec.expected_runtime(), spec.gang.then_some(spec.tasks));
         let id = *self.ids.entry(shape.clone()).or_insert_with(|| {
             self.shapes_seen += 1;
             ShapeId(self.shapes_seen)

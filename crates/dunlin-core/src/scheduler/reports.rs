@@ -20,13 +20,16 @@ impl Scheduler {
             (Report::Ended(ended), Some(worker)) => self.ended(worker, ended),
             (Report::Returned { job, tasks }, Some(worker)) => {
                 self.stop_fetching(worker);
-                let range =
-                    (job, TaskIndex(tasks.start))..(job, TaskIndex(tasks.end.max(tasks.start)));
-                let held: Vec<_> = self.workers[worker].tasks.range(range).copied().collect();
+                let held = self.workers[worker].tasks.keys();
+                let held: Vec<_> =
+                    held.filter(|(id, task)| *id == job && tasks.contains(&task.0)).collect();
                 held.into_iter().for_each(|(job, task)| self.returned(job, task));
             }
             (Report::MemoryShort(short), Some(worker)) => self.workers[worker].memory_short = short,
-            (Report::Leaving, Some(worker)) => self.workers.change(worker, |w| w.leaving = true),
+            (Report::Leaving, Some(worker)) => self.see_off(worker),
+            (Report::Probing { deal, report }, Some(worker)) => {
+                self.handle_probes(worker, deal, report)
+            }
         }
     }
 
@@ -34,22 +37,24 @@ impl Scheduler {
     pub fn handle_disconnect(&mut self, link: LinkId) {
         if let Some(worker) = self.workers.on_link(link) {
             self.workers.set_link(worker, None);
+            self.end_deal();
         }
     }
 
     fn greet(&mut self, link: LinkId, hello: Hello) {
-        let Hello { identity, name, incarnation, capacity, running, ended } = hello;
+        let Hello { identity, name, incarnation, capacity, takes_probes, running, ended } = hello;
         let known = self.workers.identified_as(&identity);
         if known.is_some_and(|id| self.workers[id].newest_link > Some(link)) {
             return;
         }
-        let same = known.filter(|id| self.workers[*id].stored.incarnation == incarnation);
+        let same = known.filter(|id| self.workers[*id].incarnation == incarnation);
         let is_ours =
-            |started: &Started| same.is_some_and(|id| self.grant_of(id, started.attempt).is_some());
+            |started: &Started| same.is_some_and(|id| self.is_granted(id, started.attempt));
         if !running.iter().all(is_ours) {
             return self.out.orders.push((link, Order::Dismiss));
         }
 
+        self.end_deal();
         let id = known.unwrap_or(self.workers.next_id());
         if same.is_none() {
             let stored = StoredWorker { id, identity, name, incarnation, capacity };
@@ -57,11 +62,15 @@ impl Scheduler {
             if known.is_some() {
                 self.workers.set_link(id, None);
                 self.lose_tasks_of(id);
-                self.workers[id].stored = stored;
+                let worker = &mut self.workers[id];
+                (worker.name, worker.capacity) = (stored.name, stored.capacity);
+                worker.incarnation = incarnation;
             } else {
                 self.workers.register(stored);
             }
         }
+        let is_probed = takes_probes && self.rules.policy.probes();
+        self.workers.change(id, |worker| worker.is_probed = is_probed);
         self.workers.set_link(id, Some(link));
         self.stop_fetching(id);
         if self.stopping {
@@ -69,7 +78,7 @@ impl Scheduler {
         }
 
         ended.into_iter().for_each(|ended| self.ended(id, ended));
-        let mut unheard_of = self.workers[id].tasks.clone();
+        let mut unheard_of: BTreeSet<_> = self.workers[id].tasks.keys().collect();
         let mut jobs = BTreeSet::new();
         for started in running {
             unheard_of.remove(&(started.attempt.job, started.attempt.task));
@@ -86,7 +95,7 @@ impl Scheduler {
 
     /// Any granted task may have started unseen, so each one uses up its attempt's number.
     fn lose_tasks_of(&mut self, worker: WorkerId) {
-        for (job, task) in self.workers[worker].tasks.clone() {
+        for (job, task) in self.workers[worker].tasks.keys().collect::<Vec<_>>() {
             let Granted { tries, holder, .. } = self.jobs[&job].granted[&task];
             self.conclude(Ended {
                 attempt: AttemptId { job, task, number: tries.attempt },
@@ -99,15 +108,18 @@ impl Scheduler {
     }
 
     fn started(&mut self, worker: WorkerId, Started { attempt, at }: Started) {
-        let unstarted = |granted: &Granted| granted.holder.started.is_none();
-        let Some(mut granted) = self.grant_of(worker, attempt).filter(unstarted) else { return };
         let AttemptId { job: id, task, .. } = attempt;
         let Some(job) = self.jobs.get_mut(&id) else { return };
+        let is_news =
+            |held: &&mut Granted| held.is(worker, attempt) && held.holder.started.is_none();
+        let Some(granted) = job.granted.get_mut(&task).filter(is_news) else { return };
+        (granted.holder.started, granted.since) = (Some(at), at);
+        let (granted, booking) = (*granted, job.running_booking());
         job.progress.running += 1;
         job.progress.started.get_or_insert(at);
-        (granted.holder.started, granted.since) = (Some(at), at);
-        granted.booking = job.running_booking();
-        self.change_grant(id, task, |old| *old = granted);
+        if granted.booking != booking {
+            self.rebook(id, task, booking, at);
+        }
         self.set_task(id, task, Some(TaskState::Granted(granted.tries, granted.holder)));
         self.note_change(id);
     }
@@ -119,7 +131,7 @@ impl Scheduler {
         self.workers[worker].unacknowledged.push(ended.attempt);
 
         // Otherwise it is on disk already, and only the acknowledgement was lost.
-        if self.grant_of(worker, ended.attempt).is_some() {
+        if self.is_granted(worker, ended.attempt) {
             self.pace(worker, ended.attempt.job, ended.at - ended.started.unwrap_or_default());
             self.conclude(ended);
         }
@@ -132,10 +144,8 @@ impl Scheduler {
         }
     }
 
-    /// The grant, if this very attempt is on this worker.
-    fn grant_of(&self, worker: WorkerId, attempt: AttemptId) -> Option<Granted> {
-        let granted = *self.jobs.get(&attempt.job)?.granted.get(&attempt.task)?;
-        (granted.holder.worker == worker && granted.tries.attempt == attempt.number)
-            .then_some(granted)
+    fn is_granted(&self, worker: WorkerId, attempt: AttemptId) -> bool {
+        let granted = self.jobs.get(&attempt.job).and_then(|job| job.granted.get(&attempt.task));
+        granted.is_some_and(|granted| granted.is(worker, attempt))
     }
 }

@@ -119,15 +119,11 @@ impl Scheduler {
     /// Raises the limit of the job's running and future tasks.
     pub fn extend(&mut self, now: Instant, id: JobId, time_limit: Duration) -> Result<(), Refusal> {
         self.now = now;
+        check_raise(id, self.open_job(id)?.spec.time_limit, time_limit)?;
+        self.offer(id, 0);
         let job = self.open_job(id)?;
-        check_raise(id, job.spec.time_limit, time_limit)?;
         job.spec.time_limit = Some(time_limit);
         job.progress.time_limit = Some(time_limit);
-        // Its shape has changed with its limit.
-        if let Some(shape) = job.queued_as.take() {
-            let rank = job.rank();
-            self.queue.remove(rank, shape);
-        }
         self.steer(id);
         self.settle(id);
         Ok(())
@@ -136,25 +132,30 @@ impl Scheduler {
     /// Tells every worker, now or when it connects, to end its tasks and stop. They are requeued.
     pub fn stop_workers(&mut self) {
         self.stopping = true;
-        for id in self.workers.iter().map(|worker| worker.id()).collect::<Vec<_>>() {
+        for id in self.workers.iter().map(|worker| worker.id).collect::<Vec<_>>() {
             self.send_away(id);
         }
     }
 
     pub(super) fn send_away(&mut self, id: WorkerId) {
         self.send(id, Order::Leave);
+        self.see_off(id);
+    }
+
+    pub(super) fn see_off(&mut self, id: WorkerId) {
         self.workers.change(id, |worker| worker.leaving = true);
+        self.end_deal();
     }
 
     /// With no worker known yet there is nothing to judge by, and any request passes.
     pub(super) fn check_size(&self, request: &Resources) -> Result<(), Refusal> {
         let mut largest: Option<(&str, Shortfall, u64)> = None;
         for worker in self.workers.iter() {
-            let Some(shortfall) = request.shortfall(&worker.stored.capacity) else { return Ok(()) };
-            let capacity = &worker.stored.capacity;
+            let Some(shortfall) = request.shortfall(&worker.capacity) else { return Ok(()) };
+            let capacity = &worker.capacity;
             if largest.as_ref().is_none_or(|(_, lack, most)| lack.amount_in(capacity) > *most) {
                 let amount = shortfall.amount_in(capacity);
-                largest = Some((&worker.stored.name, shortfall, amount));
+                largest = Some((&worker.name, shortfall, amount));
             }
         }
         largest.map_or(Ok(()), |(worker, shortfall, _)| {

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use super::live_job::LiveJob;
 use super::workers::Worker;
 use super::{Refusal, Scheduler};
-use crate::{Instant, JobId, Shortfall};
+use crate::{Instant, JobId, Length, Shortfall};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Wait {
@@ -39,7 +39,12 @@ pub enum Wait {
         job: JobId,
         start: Option<Instant>,
     },
-    /// There is room, but it is further down the queue than backfill looks.
+    /// There is room, but its probes wait behind others. If it `is_long`, they also stay out of
+    /// the reserve.
+    Probes {
+        is_long: bool,
+    },
+    /// There is room, but the policy is `fifo`, or it is further down than backfill looks.
     Queue {
         before: usize,
     },
@@ -68,13 +73,13 @@ impl Scheduler {
 
     fn why_no_room(&self, job: &LiveJob) -> Wait {
         let request = &job.spec.request;
-        let could_hold =
-            |worker: &&Worker| worker.is_open() && request.fits_in(&worker.stored.capacity);
+        let could_hold = |worker: &&Worker| worker.is_open() && request.fits_in(&worker.capacity);
         let nearest = self.workers.iter().filter(could_hold).max_by_key(|worker| {
-            (request.fits_in(&worker.free()), worker.free().cpus, Reverse(worker.id()))
+            (request.fits_in(&worker.free()), worker.free().cpus, Reverse(worker.id))
         });
         let Some(nearest) = nearest else { return Wait::NoWorker };
-        let (worker, before) = (nearest.stored.name.clone(), self.queue.count_before(job.rank()));
+        let rank = job.queued_as.map_or(job.rank(), |(rank, _)| rank);
+        let (worker, before) = (nearest.name.clone(), self.queue.count_before(rank));
 
         if !job.has_waiting_tasks() && nearest.pipeline.len() == 0 {
             Wait::Nothing
@@ -83,7 +88,11 @@ impl Scheduler {
             Wait::Resources { worker, shortfall, holder, before }
         } else if nearest.lacks_memory_for(request) {
             Wait::MemoryShort { worker }
-        } else if let Some(held) = self.reservation_against(&job.spec, nearest.id()) {
+        } else if let Some(hawk) = self.hawk.as_ref().filter(|_| nearest.is_probed) {
+            Wait::Probes { is_long: hawk.length_of(&job.spec) != Length::Short }
+        } else if let Some(held) = &self.reservation
+            && held.forbids(self.now, &job.spec, nearest.id)
+        {
             let start = Some(held.start).filter(|start| *start != Instant::NEVER);
             Wait::Reserved { worker, job: held.job, start }
         } else {
@@ -93,10 +102,10 @@ impl Scheduler {
 
     fn largest_holder(&self, worker: &Worker, of: &Shortfall) -> Option<JobId> {
         let mut held = BTreeMap::<JobId, u64>::new();
-        for (id, task) in &worker.tasks {
-            let job = &self.jobs[id];
-            let booked = job.granted[task].booking.of(&job.spec.request);
-            *held.entry(*id).or_default() += of.amount_in(&booked);
+        for (id, task) in worker.tasks.keys() {
+            let job = &self.jobs[&id];
+            let booked = job.granted[&task].booking.of(&job.spec.request);
+            *held.entry(id).or_default() += of.amount_in(&booked);
         }
         held.into_iter().max_by_key(|(id, amount)| (*amount, Reverse(*id))).map(|(id, _)| id)
     }

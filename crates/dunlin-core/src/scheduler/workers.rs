@@ -4,15 +4,23 @@ use std::collections::BTreeSet;
 use std::ops::{Index, IndexMut};
 
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use super::prefetch::Pipeline;
+use crate::slim_map::SlimMap;
 use crate::{
-    AttemptId, Bytes, JobId, LinkId, MilliCpus, Resources, StoredWorker, TaskIndex, WorkerId,
+    AttemptId, Bytes, Incarnation, JobId, LinkId, MilliCpus, Resources, StoredWorker, TaskIndex,
+    WorkerId,
 };
 
 #[derive(Debug)]
 pub(super) struct Worker {
-    pub(super) stored: StoredWorker,
+    pub(super) id: WorkerId,
+    pub(super) name: String,
+    pub(super) incarnation: Incarnation,
+    pub(super) capacity: Resources,
+    /// Whether it gets its tasks by probes, rather than from the queue.
+    pub(super) is_probed: bool,
     pub(super) link: Option<LinkId>,
     /// Stays when the link breaks, to tell a late hello from a new one.
     pub(super) newest_link: Option<LinkId>,
@@ -20,9 +28,9 @@ pub(super) struct Worker {
     pub(super) memory_short: bool,
     /// Its CPUs can pass the capacity, when a suspended job resumes.
     pub(super) booked: Resources,
-    pub(super) tasks: BTreeSet<(JobId, TaskIndex)>,
+    pub(super) tasks: SlimMap<(JobId, TaskIndex), ()>,
     pub(super) pipeline: Pipeline,
-    pub(super) unacknowledged: Vec<AttemptId>,
+    pub(super) unacknowledged: SmallVec<[AttemptId; 1]>,
 }
 
 /// A worker as `status` shows it.
@@ -37,16 +45,12 @@ pub struct WorkerLoad<'a> {
 }
 
 impl Worker {
-    pub(super) fn id(&self) -> WorkerId {
-        self.stored.id
-    }
-
     pub(super) fn is_open(&self) -> bool {
         self.link.is_some() && !self.leaving
     }
 
     pub(super) fn free(&self) -> Resources {
-        self.stored.capacity.minus(&self.booked)
+        self.capacity.minus(&self.booked)
     }
 
     pub(super) fn lacks_memory_for(&self, request: &Resources) -> bool {
@@ -59,18 +63,18 @@ impl Worker {
 
     pub(super) fn load(&self) -> WorkerLoad<'_> {
         WorkerLoad {
-            name: &self.stored.name,
+            name: &self.name,
             link: self.link,
-            capacity: &self.stored.capacity,
+            capacity: &self.capacity,
             booked: &self.booked,
             tasks: self.tasks.len() - self.pipeline.len(),
         }
     }
 
     fn vacancy(&self) -> Option<(MilliCpus, WorkerId)> {
-        let free = self.stored.capacity.cpus.0.saturating_sub(self.booked.cpus.0);
-        (self.is_open() && free > 0 && self.pipeline.len() == 0)
-            .then_some((MilliCpus(free), self.id()))
+        let free = self.capacity.cpus.0.saturating_sub(self.booked.cpus.0);
+        (!self.is_probed && self.is_open() && free > 0 && self.pipeline.len() == 0)
+            .then_some((MilliCpus(free), self.id))
     }
 }
 
@@ -86,18 +90,23 @@ pub(super) struct Workers {
 impl Workers {
     /// Ids are dense, so `stored.id` must be [`next_id`](Self::next_id).
     pub(super) fn register(&mut self, stored: StoredWorker) {
-        debug_assert_eq!(stored.id, self.next_id());
-        self.by_identity.insert(stored.identity.clone(), stored.id);
+        let StoredWorker { id, identity, name, incarnation, capacity } = stored;
+        debug_assert_eq!(id, self.next_id());
+        self.by_identity.insert(identity, id);
         self.all.push(Worker {
-            stored,
+            id,
+            name,
+            incarnation,
+            capacity,
+            is_probed: false,
             link: None,
             newest_link: None,
             leaving: false,
             memory_short: false,
             booked: Resources::default(),
-            tasks: BTreeSet::new(),
+            tasks: SlimMap::default(),
             pipeline: Pipeline::default(),
-            unacknowledged: Vec::new(),
+            unacknowledged: SmallVec::new(),
         });
     }
 

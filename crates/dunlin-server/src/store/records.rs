@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use dunlin_api::Ending;
 use dunlin_core::{
     Bytes, Ended, Holder, Incarnation, Instant, JobId, MilliCpus, Placement, Progress, Record,
-    Resources, Scheduler, StoredJob, StoredWorker, TaskIndex, TaskState, Tries, Usage, WorkerId,
+    Resources, Rules, Scheduler, StoredJob, StoredWorker, TaskIndex, TaskState, Tries, Usage,
+    WorkerId,
 };
 use rusqlite::{Row, params};
 
@@ -42,10 +43,10 @@ impl Store {
     }
 
     /// Reads only what is unfinished, so start-up doesn't slow as history grows.
-    pub(crate) fn restore(&self, now: Instant) -> Result<Scheduler> {
+    pub(crate) fn restore(&self, now: Instant, rules: Rules) -> Result<Scheduler> {
         let workers = self.rows("SELECT * FROM workers ORDER BY id", [], read_worker)?;
         let jobs = self.map_unfinished_jobs(|row| self.stored_job(&row))?;
-        Ok(Scheduler::restore(now, workers, jobs))
+        Ok(Scheduler::restore(now, rules, workers, jobs))
     }
 
     pub(crate) fn stored_job(&self, job: &JobRow) -> Result<StoredJob> {
@@ -72,7 +73,7 @@ impl Store {
                 cpus.0,
                 mem.0,
                 gpus,
-                Json(named)
+                Json(named.to_map::<BTreeMap<_, _>>())
             ],
         )
     }
@@ -166,7 +167,7 @@ fn read_worker(row: &Row) -> Result<StoredWorker> {
             cpus: MilliCpus(row.get("milli_cpus")?),
             mem: Bytes(row.get("mem")?),
             gpus: row.get("gpus")?,
-            named: row.get::<_, Json<_>>("named")?.0,
+            named: row.get::<_, Json<BTreeMap<_, _>>>("named")?.0.into_iter().collect(),
         },
     })
 }

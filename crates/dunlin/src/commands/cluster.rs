@@ -29,6 +29,7 @@ pub(super) async fn status(format: Format) -> anyhow::Result<()> {
             )),
         ),
         ("home", Some(server.home.display().to_string())),
+        ("policy", server.policy),
         ("jobs", Some(format!("{} unfinished", server.unfinished_jobs))),
         ("last write", server.trouble),
         ("workers", workers.is_empty().then(|| "none is connected".into())),

@@ -2,26 +2,28 @@
 
 use std::collections::BTreeSet;
 
-use dunlin_core::{Effects, Grant, Instant, JobId, JobSpec, LinkId, Order, Refusal, Scheduler};
+use dunlin_core::{
+    Effects, Grant, Instant, JobId, JobSpec, LinkId, Order, Refusal, Rules, Scheduler,
+};
 
-use crate::disk::{Disk, Write};
-use crate::{History, Program};
+use super::disk::{Disk, Write};
+use super::{History, Program};
 
 #[derive(Debug)]
-pub(crate) struct Server {
-    pub(crate) scheduler: Scheduler,
-    pub(crate) links: BTreeSet<LinkId>,
+pub(super) struct Server {
+    pub(super) scheduler: Scheduler,
+    pub(super) links: BTreeSet<LinkId>,
     /// The disk as the open transaction sees it.
-    pub(crate) view: Disk,
+    pub(super) view: Disk,
     uncommitted: Vec<Write>,
     effects: Effects,
-    pub(crate) commit_is_due: bool,
+    pub(super) commit_is_due: bool,
 }
 
 impl Server {
-    pub(crate) fn start(now: Instant, disk: &Disk) -> Self {
+    pub(super) fn start(now: Instant, rules: Rules, disk: &Disk) -> Self {
         Self {
-            scheduler: disk.restore(now),
+            scheduler: disk.restore(now, rules),
             links: BTreeSet::new(),
             view: disk.clone(),
             uncommitted: Vec::new(),
@@ -30,7 +32,7 @@ impl Server {
         }
     }
 
-    pub(crate) fn submit(
+    pub(super) fn submit(
         &mut self,
         now: Instant,
         spec: JobSpec,
@@ -42,7 +44,7 @@ impl Server {
         Ok(id)
     }
 
-    pub(crate) fn poll(&mut self, now: Instant) {
+    pub(super) fn poll(&mut self, now: Instant) {
         self.scheduler.poll(now, &mut self.effects);
         for record in std::mem::take(&mut self.effects.records) {
             self.write(Write::Record(record));
@@ -50,7 +52,7 @@ impl Server {
     }
 
     /// Returns the orders that may now be sent.
-    pub(crate) fn commit(
+    pub(super) fn commit(
         &mut self,
         disk: &mut Disk,
         history: &mut History,

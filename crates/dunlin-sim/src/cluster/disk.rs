@@ -3,29 +3,29 @@
 use std::collections::BTreeMap;
 
 use dunlin_core::{
-    AttemptId, Ended, Instant, JobId, JobSpec, JobState, Progress, Record, Scheduler, StoredJob,
-    StoredWorker, TaskIndex, TaskState, WorkerId,
+    AttemptId, Ended, Instant, JobId, JobSpec, JobState, Progress, Record, Rules, Scheduler,
+    StoredJob, StoredWorker, TaskIndex, TaskState, WorkerId,
 };
 
-use crate::Program;
+use super::Program;
 
 #[derive(Clone, Debug)]
-pub(crate) enum Write {
+pub(super) enum Write {
     NewJob(JobId, JobSpec, Program),
     Record(Record),
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct Disk {
-    pub(crate) workers: BTreeMap<WorkerId, StoredWorker>,
-    pub(crate) jobs: BTreeMap<JobId, (JobSpec, Program)>,
+    pub(super) workers: BTreeMap<WorkerId, StoredWorker>,
+    pub(super) jobs: BTreeMap<JobId, (JobSpec, Program)>,
     pub progress: BTreeMap<JobId, Progress>,
-    pub(crate) tasks: BTreeMap<(JobId, TaskIndex), TaskState>,
+    pub(super) tasks: BTreeMap<(JobId, TaskIndex), TaskState>,
     pub attempts: BTreeMap<AttemptId, Ended>,
 }
 
 impl Disk {
-    pub(crate) fn apply(&mut self, write: Write) {
+    pub(super) fn apply(&mut self, write: Write) {
         match write {
             Write::NewJob(id, spec, program) => drop(self.jobs.insert(id, (spec, program))),
             Write::Record(Record::Worker(worker)) => drop(self.workers.insert(worker.id, worker)),
@@ -46,11 +46,11 @@ impl Disk {
         Some(self.progress.get(&id)?.state(self.jobs.get(&id)?.0.tasks))
     }
 
-    pub(crate) fn next_id(&self) -> JobId {
+    pub(super) fn next_id(&self) -> JobId {
         JobId(self.jobs.keys().last().map_or(1, |last| last.0 + 1))
     }
 
-    pub(crate) fn job(&self, id: JobId) -> Option<StoredJob> {
+    pub(super) fn job(&self, id: JobId) -> Option<StoredJob> {
         let tasks = self.tasks.range((id, TaskIndex(0))..=(id, TaskIndex(u32::MAX)));
         Some(StoredJob {
             id,
@@ -60,16 +60,16 @@ impl Disk {
         })
     }
 
-    pub(crate) fn failed_dependency(&self, spec: &JobSpec) -> Option<JobId> {
+    pub(super) fn failed_dependency(&self, spec: &JobSpec) -> Option<JobId> {
         let needed = spec.dependencies.iter().filter(|dependency| dependency.needs_success);
         needed
             .map(|dependency| dependency.on)
             .find(|id| matches!(self.state(*id), Some(JobState::Failed | JobState::Cancelled)))
     }
 
-    pub(crate) fn restore(&self, now: Instant) -> Scheduler {
+    pub(super) fn restore(&self, now: Instant, rules: Rules) -> Scheduler {
         let jobs = self.jobs.keys().filter_map(|id| self.job(*id));
         let unfinished = jobs.filter(|job| job.progress.ended.is_none());
-        Scheduler::restore(now, self.workers.values().cloned(), unfinished)
+        Scheduler::restore(now, rules, self.workers.values().cloned(), unfinished)
     }
 }

@@ -1,20 +1,23 @@
-//! Scenarios from a seed: every kind of job and request, amid crashes and broken links.
+//! Scenarios from a seed: every policy and kind of job and request, amid crashes and broken links.
 
 use std::time::Duration;
 
-use dunlin_core::{Bytes, Dependency, JobId, JobSpec, MilliCpus, Resources, Warning};
+use dunlin_core::{
+    Bytes, Dependency, HawkSettings, JobId, JobSpec, MilliCpus, Policy, Resources, Rules, Share,
+    Warning,
+};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use crate::{Cluster, Program};
+use super::{Cluster, Program};
 
 const STEPS: usize = 200;
 
 /// Plays the seed's scenario, then lets the faults stop and the cluster finish its work.
 pub fn play(seed: u64) -> Cluster {
     let mut dice = Dice(ChaCha8Rng::seed_from_u64(seed));
-    let capacities: Vec<_> = (0..dice.up_to(3)).map(|_| dice.capacity()).collect();
-    let mut cluster = Cluster::new(seed, &capacities);
+    let capacities: Vec<_> = (0..dice.up_to(4)).map(|_| dice.capacity()).collect();
+    let mut cluster = Cluster::new(dice.rules(), &capacities);
     // Rare faults leave room for deep queues and pipelines; frequent ones strike mid-recovery.
     let fault_chance = [0.02, 0.1, 0.4][dice.up_to(3) as usize - 1];
     cluster.set_stall_chance(fault_chance / 20.0);
@@ -43,6 +46,7 @@ impl Dice {
     fn strike(&mut self, cluster: &mut Cluster) {
         let machine = self.up_to(cluster.history.capacities.len() as u64) as usize - 1;
         match self.up_to(8) {
+            1 if self.chance(0.2) => cluster.restart_with(self.rules()),
             1..=3 => cluster.crash_server(),
             4..=5 => cluster.cut_link(machine),
             6 => cluster.kill_worker(machine),
@@ -64,12 +68,25 @@ impl Dice {
         }
     }
 
+    fn rules(&mut self) -> Rules {
+        let hawk = HawkSettings {
+            cutoff: self.span(),
+            reserve: Share::percent([0, 30, 100][self.up_to(3) as usize - 1]),
+            central: self.chance(0.8),
+            steal: self.chance(0.8),
+            victims: self.up_to(10) as u16,
+            dispatchers: self.up_to(3) as u16,
+        };
+        let policy = Policy::ALL[self.0.random_range(0..Policy::ALL.len())];
+        Rules { policy, hawk, seed: self.0.random() }
+    }
+
     fn capacity(&mut self) -> Resources {
         Resources {
             cpus: MilliCpus(self.up_to(6) * 1000),
             mem: Bytes(self.up_to(8) << 30),
             gpus: self.up_to(4) - 1,
-            named: [("licence".into(), self.up_to(2))].into(),
+            named: [("licence".into(), self.up_to(2))].into_iter().collect(),
         }
     }
 

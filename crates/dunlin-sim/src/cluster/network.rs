@@ -6,8 +6,8 @@ use dunlin_core::{Instant, LinkId, Order, Report};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use crate::Program;
-use crate::agenda::{Agenda, Event};
+use super::Program;
+use super::agenda::{Agenda, Event};
 
 #[derive(Debug)]
 struct Link {
@@ -19,38 +19,38 @@ struct Link {
 }
 
 #[derive(Debug)]
-pub(crate) struct Network {
+pub(super) struct Network {
     links: Vec<Link>,
     random: ChaCha8Rng,
     /// How often a message takes up to seconds rather than up to half a millisecond.
-    pub(crate) stall_chance: f64,
+    pub(super) stall_chance: f64,
 }
 
 impl Network {
-    pub(crate) fn new(seed: u64) -> Self {
+    pub(super) fn new(seed: u64) -> Self {
         Self { links: Vec::new(), random: ChaCha8Rng::seed_from_u64(seed), stall_chance: 0.0 }
     }
 
-    pub(crate) fn open(&mut self, machine: usize) -> LinkId {
+    pub(super) fn open(&mut self, machine: usize) -> LinkId {
         self.links.push(Link { machine, broken: false, up: Instant(0), down: Instant(0) });
         LinkId(self.links.len() as u64 - 1)
     }
 
-    pub(crate) fn machine_on(&self, link: LinkId) -> usize {
+    pub(super) fn machine_on(&self, link: LinkId) -> usize {
         self.links[link.0 as usize].machine
     }
 
-    pub(crate) fn report(&mut self, agenda: &mut Agenda, link: LinkId, report: Report) {
+    pub(super) fn report(&mut self, agenda: &mut Agenda, link: LinkId, report: Report) {
         self.send_up(agenda, link, Event::ToServer(link, report));
     }
 
-    pub(crate) fn order(&mut self, agenda: &mut Agenda, link: LinkId, order: Order<Program>) {
+    pub(super) fn order(&mut self, agenda: &mut Agenda, link: LinkId, order: Order<Program>) {
         self.send_down(agenda, link, Event::ToMachine(link, order));
     }
 
     /// Each end learns of it in its own time, so a message on a broken link may still arrive,
     /// even after the sender has opened a new one. Whatever arrives later than that is lost.
-    pub(crate) fn cut(&mut self, agenda: &mut Agenda, link: LinkId) {
+    pub(super) fn cut(&mut self, agenda: &mut Agenda, link: LinkId) {
         if !std::mem::replace(&mut self.links[link.0 as usize].broken, true) {
             for event in [Event::ServerSeesBreak(link), Event::MachineSeesBreak(link)] {
                 let chance = if self.stall_chance > 0.0 { 0.3 } else { 0.0 };

@@ -7,10 +7,10 @@ use dunlin_core::{
     Action, AttemptId, Incarnation, Instant, LinkId, Node, NodeEffects, Outcome, Resources,
 };
 
-use crate::agenda::{Agenda, Event};
-use crate::history::{History, Run};
+use super::agenda::{Agenda, Event};
+use super::history::{History, Run};
 
-pub(crate) const GRACE: Duration = Duration::from_secs(10);
+pub(super) const GRACE: Duration = Duration::from_secs(10);
 const SIGKILL: i32 = 9;
 const SIGTERM: i32 = 15;
 
@@ -35,16 +35,16 @@ struct Process {
 }
 
 #[derive(Debug)]
-pub(crate) struct Machine {
+pub(super) struct Machine {
     index: usize,
-    pub(crate) node: Node<Program>,
-    pub(crate) link: Option<LinkId>,
-    pub(crate) effects: NodeEffects<Program>,
+    pub(super) node: Node<Program>,
+    pub(super) link: Option<LinkId>,
+    pub(super) effects: NodeEffects<Program>,
     processes: BTreeMap<AttemptId, Process>,
 }
 
 impl Machine {
-    pub(crate) fn boot(index: usize, incarnation: Incarnation, capacity: Resources) -> Self {
+    pub(super) fn boot(index: usize, incarnation: Incarnation, capacity: Resources) -> Self {
         let name = format!("worker-{index}");
         let node = Node::new(name.clone(), name, incarnation, capacity, GRACE);
         Self {
@@ -57,14 +57,14 @@ impl Machine {
     }
 
     /// Its launchers kill everything.
-    pub(crate) fn die(&mut self, now: Instant, history: &mut History) {
+    pub(super) fn die(&mut self, now: Instant, history: &mut History) {
         for process in std::mem::take(&mut self.processes).into_values() {
             history.runs[process.run].ended = now;
             history.runs[process.run].frozen_for += now - process.frozen_since.unwrap_or(now);
         }
     }
 
-    pub(crate) fn process_due(&mut self, now: Instant, attempt: AttemptId, history: &mut History) {
+    pub(super) fn process_due(&mut self, now: Instant, attempt: AttemptId, history: &mut History) {
         let is_due = |process: &Process| process.due <= now && process.frozen_since.is_none();
         if self.processes.get(&attempt).is_some_and(is_due)
             && let Some(Process { run, outcome, .. }) = self.processes.remove(&attempt)
@@ -74,7 +74,7 @@ impl Machine {
         }
     }
 
-    pub(crate) fn carry_out_actions(&mut self, agenda: &mut Agenda, history: &mut History) {
+    pub(super) fn carry_out_actions(&mut self, agenda: &mut Agenda, history: &mut History) {
         let now = agenda.now;
         for action in std::mem::take(&mut self.effects.actions) {
             let attempt = match action {

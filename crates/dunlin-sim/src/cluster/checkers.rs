@@ -6,8 +6,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use dunlin_core::{Instant, JobId, JobSpec, JobState, Outcome, TaskIndex};
 
-use crate::machine::GRACE;
-use crate::{Disk, History, Run};
+use super::machine::GRACE;
+use super::{Disk, History, Run};
 
 pub type Checker = fn(&History, &Disk) -> Result<(), String>;
 
@@ -85,9 +85,9 @@ pub fn nothing_is_double_booked(history: &History, _: &Disk) -> Result<(), Strin
         let cpus = sum(&|run| if keeps_cpus(run) { run.request.cpus.0 } else { 0 });
         ensure!(cpus <= capacity.cpus.0, "{new:?} overbooked the CPUs");
         ensure!(sum(&|run| run.request.mem.0) <= capacity.mem.0, "{new:?} overbooked memory");
-        for name in new.request.named.keys() {
-            let used = sum(&|run| run.request.named.get(name).copied().unwrap_or(0));
-            ensure!(Some(&used) <= capacity.named.get(name), "{new:?} overbooked {name}");
+        for (name, _) in new.request.named.iter() {
+            let used = sum(&|run| run.request.named.count(name));
+            ensure!(used <= capacity.named.count(name), "{new:?} overbooked {name}");
         }
         let gpus: BTreeSet<_> = here.iter().flat_map(|run| &run.gpus).collect();
         ensure!(gpus.len() as u64 == sum(&|run| run.request.gpus), "{new:?} shares a GPU");

@@ -42,7 +42,7 @@ impl History {
         self.runs.iter().filter(move |run| run.attempt.job == job)
     }
 
-    pub(crate) fn runs_by_task(&self) -> BTreeMap<(JobId, TaskIndex), Vec<&Run>> {
+    pub(super) fn runs_by_task(&self) -> BTreeMap<(JobId, TaskIndex), Vec<&Run>> {
         let mut tasks = BTreeMap::<_, Vec<_>>::new();
         for run in &self.runs {
             tasks.entry((run.attempt.job, run.attempt.task)).or_default().push(run);
@@ -51,7 +51,7 @@ impl History {
     }
 
     /// Calls `check` at each start, with the runs then alive. The new one is last.
-    pub(crate) fn at_each_start(
+    pub(super) fn at_each_start(
         &self,
         mut check: impl FnMut(&Run, &[&Run]) -> Result<(), String>,
     ) -> Result<(), String> {

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use dunlin_core::{AttemptId, Instant, LinkId, Order, Report};
 
-use crate::Program;
+use super::Program;
 
 #[derive(Debug)]
-pub(crate) enum Event {
+pub(super) enum Event {
     Commit,
     Dial { machine: usize },
     ToServer(LinkId, Report),
@@ -19,21 +19,21 @@ pub(crate) enum Event {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Agenda {
-    pub(crate) now: Instant,
+pub(super) struct Agenda {
+    pub(super) now: Instant,
     /// Events of one instant keep the order in which they were added.
     events: BTreeMap<(Instant, u64), Event>,
     added: u64,
 }
 
 impl Agenda {
-    pub(crate) fn add(&mut self, at: Instant, event: Event) {
+    pub(super) fn add(&mut self, at: Instant, event: Event) {
         self.added += 1;
         self.events.insert((at.max(self.now), self.added), event);
     }
 
     /// Moves the clock to the next event, if one is due by `deadline`.
-    pub(crate) fn next_by(&mut self, deadline: Instant) -> Option<Event> {
+    pub(super) fn next_by(&mut self, deadline: Instant) -> Option<Event> {
         let first = self.events.first_entry().filter(|first| first.key().0 <= deadline)?;
         self.now = first.key().0;
         Some(first.remove())

@@ -1,14 +1,30 @@
 //! A server and its workers, and the things that users and bad luck can do to them.
+//!
+//! A [`Cluster`] plays a scenario and writes down what truly happened as a [`History`].
+//! [`faults`] makes up scenarios from a seed, and [`checkers`] judges them by the guarantees.
+
+mod agenda;
+pub mod checkers;
+mod disk;
+pub mod faults;
+mod history;
+mod machine;
+mod network;
+mod server;
 
 use std::time::Duration;
 
-use dunlin_core::{Incarnation, Instant, JobId, JobSpec, Refusal, Resources, Scheduler, Wait};
+use dunlin_core::{
+    Incarnation, Instant, JobId, JobSpec, Refusal, Resources, Rules, Scheduler, Wait,
+};
 
-use crate::agenda::{Agenda, Event};
-use crate::machine::Machine;
-use crate::network::Network;
-use crate::server::Server;
-use crate::{Disk, History, Program};
+use self::agenda::{Agenda, Event};
+pub use self::disk::Disk;
+pub use self::history::{History, Run};
+use self::machine::Machine;
+pub use self::machine::Program;
+use self::network::Network;
+use self::server::Server;
 
 const SYNC_TIME: Duration = Duration::from_millis(2);
 const REDIAL_TIME: Duration = Duration::from_millis(20);
@@ -25,7 +41,7 @@ pub struct Cluster {
 
 impl Cluster {
     /// Returns once the workers have joined.
-    pub fn new(seed: u64, capacities: &[Resources]) -> Self {
+    pub fn new(rules: Rules, capacities: &[Resources]) -> Self {
         let boot = |(index, capacity): (usize, &Resources)| {
             Machine::boot(index, Incarnation(0), capacity.clone())
         };
@@ -33,8 +49,8 @@ impl Cluster {
             disk: Disk::default(),
             history: History { capacities: capacities.to_vec(), ..History::default() },
             agenda: Agenda::default(),
-            network: Network::new(seed),
-            server: Server::start(Instant(0), &Disk::default()),
+            network: Network::new(rules.seed),
+            server: Server::start(Instant(0), rules, &Disk::default()),
             machines: capacities.iter().enumerate().map(boot).collect(),
         };
         for machine in 0..capacities.len() {
@@ -95,8 +111,15 @@ impl Cluster {
     /// Loses the open transaction and every link. A failed commit does just the same.
     pub fn crash_server(&mut self) {
         self.history.server_crashes += 1;
-        let dead = std::mem::replace(&mut self.server, Server::start(self.agenda.now, &self.disk));
+        let next = Server::start(self.agenda.now, self.server.scheduler.rules(), &self.disk);
+        let dead = std::mem::replace(&mut self.server, next);
         dead.links.into_iter().for_each(|link| self.network.cut(&mut self.agenda, link));
+    }
+
+    /// As [`crash_server`](Self::crash_server), but the next server has other settings.
+    pub fn restart_with(&mut self, rules: Rules) {
+        self.server.scheduler = self.disk.restore(self.agenda.now, rules);
+        self.crash_server();
     }
 
     /// A new incarnation takes its place.

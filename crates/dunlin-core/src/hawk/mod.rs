@@ -1,0 +1,255 @@
+//! Sparrow (Ousterhout and others, SOSP 2013), Hawk (Delgado and others, USENIX ATC 2015) and
+//! Eagle (Delgado and others, SoCC 2016): the policies under which jobs wait on the workers.
+//!
+//! Short jobs go through a [`Dispatcher`], and long ones through [`Central`]. `partition` has the
+//! reserve and `stealing` the thefts. The workers' half is in `node/probes.rs` and `node/eagle.rs`.
+//!
+//! The papers have a fixed set of one-slot workers. We depart from them where that isn't so:
+//!
+//! - The reserve is counted in CPUs, so it may take part of a worker.
+//! - When a worker joins or leaves, every waiting job is placed again, in a new [`Deal`].
+//! - A job with no estimate is short.
+//! - Only so many tasks of a huge job have probes at a time.
+
+mod central;
+mod clear;
+mod dispatcher;
+mod min_tree;
+mod partition;
+mod stealing;
+mod unbound;
+
+use std::time::Duration;
+
+use rand::SeedableRng;
+use rand::rngs::Xoshiro256PlusPlus as Random;
+use smallvec::SmallVec;
+
+use self::central::Central;
+pub use self::clear::ClearWorkers;
+use self::dispatcher::Dispatcher;
+pub(crate) use self::partition::Member;
+use self::partition::Partition;
+use self::stealing::Stealing;
+use self::unbound::Unbound;
+use crate::{
+    Deal, Discipline, Instant, JobId, JobSpec, Length, LinkId, Order, Policy, Probe, ProbeOrder,
+    ProbeReport, Rules, Share, TaskIndex, Theft, WorkerId,
+};
+
+type Orders = Vec<(LinkId, Order)>;
+
+/// Who spends time on a decision.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Decider {
+    Central,
+    Dispatcher(usize),
+}
+
+/// Each of these workers holds room for the job's next task, and is to be granted one.
+pub(crate) struct Binding {
+    pub(crate) job: JobId,
+    pub(crate) length: Length,
+    pub(crate) workers: SmallVec<[WorkerId; 4]>,
+}
+
+/// Everything about one deal. None of it is stored.
+#[derive(Debug)]
+pub(crate) struct Hawk {
+    rules: Rules,
+    deal: u32,
+    partition: Partition,
+    dispatchers: Vec<Dispatcher>,
+    central: Central,
+    stealing: Stealing,
+}
+
+impl Hawk {
+    /// Opens a deal among these workers, which come in order of id. It has no job yet.
+    pub(crate) fn deal(rules: Rules, number: u32, members: Vec<Member>, out: &mut Orders) -> Self {
+        let (discipline, reserve) = match rules.policy {
+            Policy::Hawk if rules.hawk.steal => (Discipline::Stealing, rules.hawk.reserve),
+            Policy::Hawk => (Discipline::InOrder, rules.hawk.reserve),
+            Policy::Eagle => (Discipline::LeastWork, rules.hawk.reserve),
+            _ => (Discipline::InOrder, Share::default()),
+        };
+        let partition = Partition::new(members, reserve);
+        for &worker in partition.all() {
+            let deal = Deal { number, discipline, reserved: partition.reserved_on(worker) };
+            partition.send(worker, ProbeOrder::Deal(deal), out);
+        }
+        let mut seeds = Random::seed_from_u64(rules.seed ^ (u64::from(number) << 32));
+        let is_eagle = discipline == Discipline::LeastWork;
+        Self {
+            rules,
+            deal: number,
+            stealing: Stealing::new(&partition, Random::from_rng(&mut seeds)),
+            dispatchers: (0..rules.hawk.dispatchers)
+                .map(|_| Dispatcher::new(is_eagle, Random::from_rng(&mut seeds)))
+                .collect(),
+            central: Central::new(&partition, is_eagle),
+            partition,
+        }
+    }
+
+    pub(crate) fn number(&self) -> u32 {
+        self.deal
+    }
+
+    pub(crate) fn length_of(&self, spec: &JobSpec) -> Length {
+        match spec.expected_runtime() {
+            _ if spec.gang => Length::Gang,
+            _ if self.rules.policy == Policy::Sparrow => Length::Short,
+            Some(runtime) if runtime > self.rules.hawk.cutoff => Length::Long,
+            _ => Length::Short,
+        }
+    }
+
+    pub(crate) fn decider_of(&self, job: JobId, length: Length) -> Decider {
+        match length {
+            Length::Gang => Decider::Central,
+            Length::Long if self.rules.hawk.central => Decider::Central,
+            _ => Decider::Dispatcher(job.0 as usize % self.dispatchers.len()),
+        }
+    }
+
+    /// The job could start this many tasks now.
+    pub(crate) fn set_demand(&mut self, job: JobId, spec: &JobSpec, tasks: u32) {
+        let (length, cutoff) = (self.length_of(spec), self.rules.hawk.cutoff);
+        self.unbound_mut(job, length).set(job, tasks, || Probe {
+            job,
+            count: 1,
+            request: spec.request.clone(),
+            length,
+            estimate_us: micros(spec.expected_runtime().unwrap_or(cutoff)),
+            tasks_left: tasks,
+            refusals: 0,
+        });
+    }
+
+    /// A task that was granted at `since` is on the worker.
+    pub(crate) fn book(
+        &mut self,
+        worker: WorkerId,
+        task: (JobId, TaskIndex),
+        spec: &JobSpec,
+        since: Instant,
+    ) {
+        if self.decider_of(task.0, self.length_of(spec)) == Decider::Central {
+            let due = since + spec.expected_runtime().unwrap_or(self.rules.hawk.cutoff);
+            self.central.book(worker, task, spec.request.cpus, due);
+        }
+    }
+
+    pub(crate) fn release(&mut self, now: Instant, worker: WorkerId, task: (JobId, TaskIndex)) {
+        self.central.release(now, worker, task);
+    }
+
+    pub(crate) fn handle_report(
+        &mut self,
+        now: Instant,
+        worker: WorkerId,
+        report: ProbeReport,
+        out: &mut Orders,
+    ) -> Option<Binding> {
+        match report {
+            ProbeReport::Ask(probe) => return self.answer(now, worker, &probe, out),
+            ProbeReport::Watch(job) => {
+                if !self.dispatcher_of(job).unbound.watch(job, worker)
+                    && !self.central.unbound.watch(job, worker)
+                {
+                    self.partition.send(worker, ProbeOrder::Decline(job), out);
+                }
+            }
+            ProbeReport::Dropped(probe) => {
+                if self.decider_of(probe.job, probe.length) == Decider::Central {
+                    self.central.handle_dropped(now, worker, &probe);
+                }
+            }
+            ProbeReport::Refused(probe, clear) => {
+                self.dispatcher_of(probe.job).handle_refusal(probe, clear);
+            }
+            ProbeReport::Query(jobs) => {
+                let left = jobs.into_iter().map(|job| (job, self.tasks_left(job))).collect();
+                self.partition.send(worker, ProbeOrder::TasksLeft(left), out);
+            }
+            ProbeReport::Idle => self.steal(self.fresh_theft(worker), out),
+            ProbeReport::Blocked(blocked) => self.stealing.set_blocked(worker, blocked),
+            ProbeReport::Surrendered(theft, probes) => self.relay(theft, probes, out),
+        }
+        None
+    }
+
+    /// Sends the probes that are owed.
+    pub(crate) fn poll(&mut self, now: Instant, out: &mut Orders) {
+        self.central.poll(now, &self.partition, out);
+        for dispatcher in &mut self.dispatchers {
+            dispatcher.poll(&self.partition, out);
+        }
+    }
+
+    /// Late binding: a task goes to whichever worker asks first.
+    fn answer(
+        &mut self,
+        now: Instant,
+        worker: WorkerId,
+        probe: &Probe,
+        out: &mut Orders,
+    ) -> Option<Binding> {
+        let Probe { job, length, .. } = *probe;
+        let workers = match self.decider_of(job, length) {
+            Decider::Central => self.central.handle_ask(now, worker, probe),
+            Decider::Dispatcher(_) => {
+                self.dispatcher_of(job).handle_ask(probe).then(|| smallvec::smallvec![worker])
+            }
+        };
+        if workers.is_none() {
+            self.partition.send(worker, ProbeOrder::Decline(job), out);
+        }
+        Some(Binding { job, length, workers: workers? })
+    }
+
+    fn steal(&mut self, theft: Theft, out: &mut Orders) {
+        if let Some((victim, theft)) = self.stealing.find_victim(theft) {
+            self.partition.send(victim, ProbeOrder::Surrender(theft), out);
+        }
+    }
+
+    /// Each stolen probe goes through its dispatcher, which keeps back those that are spent.
+    fn relay(&mut self, theft: Theft, probes: Vec<Probe>, out: &mut Orders) {
+        // Had the thief got spent probes, it would have been idle again, and started afresh.
+        let next = if probes.is_empty() { theft } else { self.fresh_theft(theft.thief) };
+        let mut has_work = false;
+        for probe in probes {
+            let owner = probe.job.0 as usize % self.dispatchers.len();
+            has_work |= self.dispatchers[owner].relay(probe, theft.thief, &self.partition, out);
+        }
+        if !has_work {
+            self.steal(next, out);
+        }
+    }
+
+    fn fresh_theft(&self, thief: WorkerId) -> Theft {
+        Theft { thief, tries: self.rules.hawk.victims }
+    }
+
+    fn tasks_left(&mut self, job: JobId) -> u32 {
+        self.dispatcher_of(job).unbound.tasks(job).max(self.central.unbound.tasks(job))
+    }
+
+    fn dispatcher_of(&mut self, job: JobId) -> &mut Dispatcher {
+        let owner = job.0 as usize % self.dispatchers.len();
+        &mut self.dispatchers[owner]
+    }
+
+    fn unbound_mut(&mut self, job: JobId, length: Length) -> &mut Unbound {
+        match self.decider_of(job, length) {
+            Decider::Central => &mut self.central.unbound,
+            Decider::Dispatcher(index) => &mut self.dispatchers[index].unbound,
+        }
+    }
+}
+
+fn micros(duration: Duration) -> u64 {
+    duration.as_micros() as u64
+}

@@ -1,0 +1,46 @@
+//! Hawk's work stealing: an idle worker tries a few general workers at random, and takes from the
+//! first that has short probes stuck behind long work.
+//!
+//! Workers dial out and can't reach each other, so the theft is relayed. They also say when they
+//! have anything to steal, which saves asking those that would say no.
+
+use rand::seq::IndexedRandom;
+
+use super::Random;
+use super::partition::Partition;
+use crate::{Theft, WorkerId};
+
+#[derive(Debug)]
+pub(super) struct Stealing {
+    general: Vec<WorkerId>,
+    /// By id.
+    is_blocked: Vec<bool>,
+    blocked: usize,
+    random: Random,
+}
+
+impl Stealing {
+    pub(super) fn new(partition: &Partition, random: Random) -> Self {
+        let (general, is_blocked) = (partition.general().into(), vec![false; partition.id_limit()]);
+        Self { general, is_blocked, blocked: 0, random }
+    }
+
+    pub(super) fn set_blocked(&mut self, worker: WorkerId, is_blocked: bool) {
+        if let Some(was_blocked) = self.is_blocked.get_mut(worker.0 as usize) {
+            self.blocked = self.blocked + usize::from(is_blocked) - usize::from(*was_blocked);
+            *was_blocked = is_blocked;
+        }
+    }
+
+    /// The next worker that is worth asking, and what is then left of the thief's tries.
+    pub(super) fn find_victim(&mut self, mut theft: Theft) -> Option<(WorkerId, Theft)> {
+        while self.blocked > 0 && theft.tries > 0 {
+            theft.tries -= 1;
+            let victim = *self.general.choose(&mut self.random)?;
+            if self.is_blocked[victim.0 as usize] && victim != theft.thief {
+                return Some((victim, theft));
+            }
+        }
+        None
+    }
+}

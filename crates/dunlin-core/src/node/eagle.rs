@@ -1,0 +1,105 @@
+//! Eagle's order on a worker: the job with least work left goes first, within what the probes
+//! ahead of it will put up with.
+//!
+//! The authors' simulator reads a job's work left for free. A node has to ask for it, which costs
+//! a round trip before each choice.
+
+use std::collections::VecDeque;
+
+use super::probes::Entry;
+use crate::{JobId, Length};
+
+/// How many entries a choice looks at, so that its cost doesn't grow with the queue.
+pub(super) const DEPTH: usize = 100;
+/// A short probe may be passed by this many times its own task's estimate.
+const PATIENCE: u64 = 5;
+
+pub(super) fn contenders(queue: &VecDeque<Entry>) -> Vec<JobId> {
+    queue.iter().take(DEPTH).map(|entry| entry.probe.job).collect()
+}
+
+/// Takes in the answer about the [`contenders`], and drops the short probes that are spent.
+pub(super) fn update(queue: &mut VecDeque<Entry>, mut tasks_left: Vec<(JobId, u32)>) {
+    tasks_left.sort_unstable();
+    for at in (0..queue.len().min(DEPTH)).rev() {
+        let probe = &mut queue[at].probe;
+        if let Ok(found) = tasks_left.binary_search_by_key(&probe.job, |(job, _)| *job) {
+            probe.tasks_left = tasks_left[found].1;
+            if probe.tasks_left == 0 && probe.is_short() {
+                queue.remove(at);
+            }
+        }
+    }
+}
+
+pub(super) fn choose(queue: &VecDeque<Entry>) -> Option<usize> {
+    let (mut best, mut allowance_us) = (None, u64::MAX);
+    for (at, Entry { probe, passed_us }) in queue.iter().take(DEPTH).enumerate() {
+        if probe.length == Length::Gang && at > 0 {
+            break;
+        }
+        let work = u128::from(probe.estimate_us) * u128::from(probe.tasks_left);
+        let is_spent = probe.is_short() && probe.tasks_left == 0;
+        if !is_spent
+            && probe.estimate_us <= allowance_us
+            && best.is_none_or(|(_, least)| work < least)
+        {
+            best = Some((at, work));
+            if !probe.is_short() {
+                break;
+            }
+        }
+        if probe.is_short() && !is_spent {
+            let patience_us = probe.estimate_us.saturating_mul(PATIENCE);
+            allowance_us = allowance_us.min(patience_us.saturating_sub(*passed_us));
+        }
+    }
+    best.map(|(at, _)| at)
+}
+
+/// The short probe at `at` asks for a task, and keeps its place.
+pub(super) fn serve(queue: &mut VecDeque<Entry>, at: usize) {
+    let probe = &mut queue[at].probe;
+    probe.tasks_left = probe.tasks_left.saturating_sub(1);
+    // Even a task that claims to take no time wears out the patience of those that it passes.
+    let estimate_us = probe.estimate_us.max(1);
+    for passed in queue.range_mut(..at) {
+        passed.passed_us = passed.passed_us.saturating_add(estimate_us);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Probe, Resources};
+
+    fn queue(entries: &[(Length, u64, u32)]) -> VecDeque<Entry> {
+        let entry = |&(length, estimate_us, tasks_left)| {
+            let (job, request) = (JobId(estimate_us), Resources::cpus(1));
+            let probe =
+                Probe { job, count: 1, request, length, estimate_us, tasks_left, refusals: 0 };
+            Entry { probe, passed_us: 0 }
+        };
+        entries.iter().map(entry).collect()
+    }
+
+    #[test]
+    fn least_work_goes_first_until_a_probe_has_waited_five_times_its_estimate() {
+        let mut queue = queue(&[(Length::Short, 10, 100), (Length::Short, 20, 9)]);
+        let mut served = Vec::new();
+        for _ in 0..3 {
+            served.push(choose(&queue).unwrap());
+            serve(&mut queue, *served.last().unwrap());
+        }
+        assert_eq!(served, [1, 1, 0]);
+    }
+
+    #[test]
+    fn the_scan_stops_at_a_long_entry_that_is_the_best_so_far() {
+        let (big, long, tiny) =
+            ((Length::Short, 50, 99), (Length::Long, 200, 1), (Length::Short, 1, 1));
+        assert_eq!(choose(&queue(&[long, tiny])), Some(0));
+        assert_eq!(choose(&queue(&[big, long, tiny])), Some(1));
+        assert_eq!(choose(&queue(&[big, (Length::Long, 200, 99), tiny])), Some(2));
+    }
+}

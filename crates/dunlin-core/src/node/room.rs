@@ -1,0 +1,40 @@
+//! What a worker has, and what of it is taken.
+
+use crate::{Bytes, Resources};
+
+#[derive(Debug)]
+pub(super) struct Room {
+    pub(super) capacity: Resources,
+    /// By tasks that run, and by probes that wait for an answer.
+    pub(super) booked: Resources,
+    /// The thousandths of a CPU, among those booked, that Hawk's long jobs have.
+    pub(super) long_cpus: u64,
+    pub(super) memory_short: bool,
+    pub(super) leaving: bool,
+}
+
+impl Room {
+    pub(super) fn new(capacity: Resources) -> Self {
+        let booked = Resources::default();
+        Self { capacity, booked, long_cpus: 0, memory_short: false, leaving: false }
+    }
+
+    pub(super) fn admits(&self, request: &Resources) -> bool {
+        let lacks_memory = self.memory_short && request.mem == Bytes(0);
+        !self.leaving && !lacks_memory && request.fits_in(&self.capacity.minus(&self.booked))
+    }
+
+    pub(super) fn has_free_cpu(&self) -> bool {
+        self.booked.cpus < self.capacity.cpus
+    }
+
+    pub(super) fn book(&mut self, request: &Resources, is_long: bool) {
+        self.booked += request;
+        self.long_cpus += if is_long { request.cpus.0 } else { 0 };
+    }
+
+    pub(super) fn release(&mut self, request: &Resources, is_long: bool) {
+        self.booked -= request;
+        self.long_cpus -= if is_long { request.cpus.0 } else { 0 };
+    }
+}

@@ -1,0 +1,112 @@
+//! The policies by name, and what each one switches on.
+
+use std::fmt;
+use std::str::FromStr;
+use std::time::Duration;
+
+use serde::{Serialize, Serializer};
+
+use crate::units::Share;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Policy {
+    /// The default. It schedules as [`Easy`](Self::Easy) does.
+    #[default]
+    Auto,
+    /// Strictly in order: nothing passes a job that doesn't fit.
+    Fifo,
+    /// In order, with backfill around a reservation.
+    Easy,
+    /// The job with the fewest running tasks goes next.
+    Fair,
+    /// Every job is placed by random probes.
+    Sparrow,
+    /// Long jobs are placed centrally and short ones by probes, with stealing and a reserve.
+    Hawk,
+    /// Hawk without stealing: probes avoid long work, and workers serve least work left first.
+    Eagle,
+}
+
+/// All that a [`Scheduler`](crate::Scheduler) is told about how to schedule.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Rules {
+    pub policy: Policy,
+    pub hawk: HawkSettings,
+    /// For the draws of the probing policies.
+    pub seed: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct HawkSettings {
+    /// A job is long if its tasks are expected to take longer than this.
+    pub cutoff: Duration,
+    /// The share of the CPUs that runs only short jobs.
+    pub reserve: Share,
+    /// Whether long jobs are placed by least wait, rather than by probes.
+    pub central: bool,
+    pub steal: bool,
+    /// How many workers an idle one tries to steal from.
+    pub victims: u16,
+    /// At least one.
+    pub dispatchers: u16,
+}
+
+impl Default for HawkSettings {
+    fn default() -> Self {
+        Self {
+            cutoff: Duration::from_secs(90),
+            reserve: Share::percent(10),
+            central: true,
+            steal: true,
+            victims: 10,
+            dispatchers: 1,
+        }
+    }
+}
+
+impl Policy {
+    pub const ALL: [Self; 7] =
+        [Self::Auto, Self::Fifo, Self::Easy, Self::Fair, Self::Sparrow, Self::Hawk, Self::Eagle];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Auto => "auto",
+            Self::Fifo => "fifo",
+            Self::Easy => "easy",
+            Self::Fair => "fair",
+            Self::Sparrow => "sparrow",
+            Self::Hawk => "hawk",
+            Self::Eagle => "eagle",
+        }
+    }
+
+    /// Whether jobs wait in the workers' queues, rather than in the scheduler's.
+    pub fn probes(self) -> bool {
+        matches!(self, Self::Sparrow | Self::Hawk | Self::Eagle)
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0:?} is not a policy; choose from {names}", names = Policy::ALL.map(Policy::name).join(", "))]
+pub struct UnknownPolicy(String);
+
+impl FromStr for Policy {
+    type Err = UnknownPolicy;
+
+    fn from_str(text: &str) -> Result<Self, UnknownPolicy> {
+        let is_named = |policy: &Self| policy.name().eq_ignore_ascii_case(text.trim());
+        Self::ALL.into_iter().find(is_named).ok_or_else(|| UnknownPolicy(text.into()))
+    }
+}
+
+impl fmt::Display for Policy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl Serialize for Policy {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.name())
+    }
+}

@@ -1,0 +1,81 @@
+//! Where [`Hawk`] meets the life of a job: it is told what could start, and its bindings become
+//! grants like any other.
+
+use super::Scheduler;
+use super::live_job::LiveJob;
+use crate::hawk::{Binding, Hawk, Member};
+use crate::{Decider, Length, Order, Placement, ProbeOrder, ProbeReport, WorkerId};
+
+impl Scheduler {
+    /// Who decided on this order, and how many decisions it took. Placing a task from the
+    /// scheduler's queue or by least wait is one, and so is a dispatcher's answer to a probe.
+    pub fn decisions_in(&self, order: &Order) -> Option<(Decider, u32)> {
+        let decider = |job| {
+            let hawk = self.hawk.as_ref()?;
+            let length = self.jobs.get(&job).map_or(Length::Short, |job| hawk.length_of(&job.spec));
+            Some(hawk.decider_of(job, length))
+        };
+        let is_dispatcher = |(decider, _): &(Decider, u32)| *decider != Decider::Central;
+        match order {
+            Order::Grant(grant) => match (decider(grant.job), grant.tasks.len() as u32) {
+                (None, tasks) => Some((Decider::Central, tasks)),
+                (Some(decider), tasks) => Some((decider, tasks)).filter(is_dispatcher),
+            },
+            Order::Probing(ProbeOrder::Decline(job)) => {
+                Some((decider(*job)?, 1)).filter(is_dispatcher)
+            }
+            Order::Probing(ProbeOrder::Enqueue(probe, _)) => {
+                Some((decider(probe.job)?, probe.count)).filter(|it| !is_dispatcher(it))
+            }
+            Order::Recall => Some((Decider::Central, 0)),
+            _ => None,
+        }
+    }
+
+    pub(super) fn send_probes(&mut self) {
+        if self.hawk.is_none() && self.rules.policy.probes() {
+            self.deal();
+        }
+        if let Some(hawk) = &mut self.hawk {
+            hawk.poll(self.now, &mut self.out.orders);
+        }
+    }
+
+    /// Call this when a worker joins or leaves. The next poll opens a new deal.
+    pub(super) fn end_deal(&mut self) {
+        self.hawk = None;
+    }
+
+    pub(super) fn handle_probes(&mut self, worker: WorkerId, deal: u32, report: ProbeReport) {
+        let Some(hawk) = self.hawk.as_mut().filter(|hawk| hawk.number() == deal) else { return };
+        let binding = hawk.handle_report(self.now, worker, report, &mut self.out.orders);
+        let Some(Binding { job, length, workers }) = binding else { return };
+        let placement = match hawk.decider_of(job, length) {
+            Decider::Central => Placement::LeastWait,
+            Decider::Dispatcher(_) => Placement::Probe,
+        };
+        for worker in workers {
+            self.grant(job, worker, placement);
+        }
+    }
+
+    fn deal(&mut self) {
+        let members = self.workers.iter().filter(|worker| worker.is_probed && worker.is_open());
+        let members = members.filter_map(|worker| {
+            Some(Member { id: worker.id, link: worker.link?, capacity: worker.capacity.clone() })
+        });
+        self.deals = self.deals.wrapping_add(1);
+        let mut hawk = Hawk::deal(self.rules, self.deals, members.collect(), &mut self.out.orders);
+
+        let mut jobs: Vec<&mut LiveJob> = self.jobs.values_mut().collect();
+        jobs.sort_unstable_by_key(|job| job.rank());
+        for job in jobs {
+            for (task, held) in &job.granted {
+                hawk.book(held.holder.worker, (job.id, *task), &job.spec, held.since);
+            }
+            job.offered = job.grantable();
+            hawk.set_demand(job.id, &job.spec, job.offered);
+        }
+        self.hawk = Some(hawk);
+    }
+}

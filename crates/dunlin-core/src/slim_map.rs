@@ -1,0 +1,63 @@
+//! A map that keeps one entry inline, for the tasks of a worker.
+//!
+//! A replay has tens of thousands of workers with one task each, and its speed is set by how many
+//! cache lines an event touches. A real worker has many tasks, and gets an ordinary B-tree.
+
+use std::collections::BTreeMap;
+
+/// Iterates in an order that is repeatable, but not sorted.
+#[derive(Clone, Debug)]
+pub(crate) struct SlimMap<K, V> {
+    inline: Option<(K, V)>,
+    rest: BTreeMap<K, V>,
+}
+
+impl<K, V> Default for SlimMap<K, V> {
+    fn default() -> Self {
+        Self { inline: None, rest: BTreeMap::new() }
+    }
+}
+
+impl<K: Copy + Ord, V> SlimMap<K, V> {
+    /// The key must be new.
+    pub(crate) fn insert(&mut self, key: K, value: V) {
+        debug_assert!(!self.rest.contains_key(&key) && !self.is_inline(key));
+        match self.inline {
+            None => self.inline = Some((key, value)),
+            Some(_) => drop(self.rest.insert(key, value)),
+        }
+    }
+
+    pub(crate) fn remove(&mut self, key: K) -> Option<V> {
+        if self.is_inline(key) {
+            self.inline.take().map(|(_, value)| value)
+        } else {
+            self.rest.remove(&key)
+        }
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        usize::from(self.inline.is_some()) + self.rest.len()
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (K, &V)> {
+        let inline = self.inline.iter().map(|(key, value)| (*key, value));
+        inline.chain(self.rest.iter().map(|(key, value)| (*key, value)))
+    }
+
+    pub(crate) fn keys(&self) -> impl Iterator<Item = K> {
+        self.iter().map(|(key, _)| key)
+    }
+
+    pub(crate) fn values(&self) -> impl Iterator<Item = &V> {
+        self.iter().map(|(_, value)| value)
+    }
+
+    fn is_inline(&self, key: K) -> bool {
+        self.inline.as_ref().is_some_and(|(inline, _)| *inline == key)
+    }
+}
