@@ -1,4 +1,14 @@
 //! The real [`Scheduler`](dunlin_core::Scheduler) and [`Node`](dunlin_core::Node)s under a
-//! virtual clock. [`cluster`] has a network and a disk that fail, for tests of the guarantees.
+//! virtual clock. There are two drivers, and neither holds a policy or a job's lifecycle.
+//!
+//! - [`replay`] is built for speed. It plays a [`trace`], read from a file or made by
+//!   [`generate`]. A [`sweep`] is many replays, and [`report`] shows their [`metrics`].
+//! - [`cluster`] is built for trouble. Its network and disk fail, to test the guarantees.
 
 pub mod cluster;
+pub mod generate;
+pub mod metrics;
+pub mod replay;
+pub mod report;
+pub mod sweep;
+pub mod trace;

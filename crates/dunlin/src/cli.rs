@@ -7,6 +7,7 @@ use clap::{Args, Parser, Subcommand};
 use dunlin_api::JobRef;
 use dunlin_core::units::parse_duration;
 
+use crate::commands::Simulation;
 use crate::job_options::JobOptions;
 use crate::selection::Selection;
 
@@ -86,6 +87,9 @@ pub(crate) enum Command {
     },
     /// Run the server in the foreground
     Server(ServerOptions),
+    /// Replay traces through the scheduler, to see what each policy would do
+    #[command(subcommand)]
+    Sim(Simulation),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
 

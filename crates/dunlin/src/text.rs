@@ -52,14 +52,17 @@ pub(crate) fn print_line(line: &str) -> anyhow::Result<()> {
 pub(crate) fn print_table<const N: usize>(
     rows: impl IntoIterator<Item = [String; N]>,
 ) -> anyhow::Result<()> {
+    print_line(&plain_table(rows).trim_fmt())
+}
+
+pub(crate) fn plain_table(rows: impl IntoIterator<Item: IntoIterator<Item = String>>) -> Table {
     let mut table = Table::new();
-    table
-        .load_style(presets::NOTHING)
-        .add_rows(rows.into_iter().map(|row| row.map(|cell| printable(&cell))));
+    let shown = rows.into_iter().map(|row| row.into_iter().map(|cell| printable(&cell)));
+    table.load_style(presets::NOTHING).add_rows(shown);
     for column in table.column_iter_mut() {
         column.set_padding((0, 2));
     }
-    print_line(&table.trim_fmt())
+    table
 }
 
 pub(crate) fn seconds(seconds: f64) -> String {

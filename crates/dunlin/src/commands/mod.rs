@@ -7,12 +7,14 @@ mod list;
 mod logs;
 mod run;
 mod show;
+mod sim;
 mod wait;
 
 use std::process::ExitCode;
 
 use clap::CommandFactory;
 
+pub(crate) use self::sim::Simulation;
 use crate::cli::{Cli, Command};
 use crate::text::print_line;
 
@@ -33,6 +35,7 @@ pub(crate) fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         Command::Status(format) => block_on(cluster::status(format)),
         Command::Stop { now } => block_on(cluster::stop(now)),
         Command::Server(options) => daemons::server(options),
+        Command::Sim(simulation) => sim::run(simulation),
         Command::OwnWorker { home, settings, revive } => {
             daemons::own_worker(home, &settings, revive)
         }

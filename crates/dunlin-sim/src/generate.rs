@@ -1,0 +1,109 @@
+//! Synthetic workloads from a seed. Jobs arrive as a Poisson process, at the rate that gives the
+//! load that was asked for.
+
+use std::io::{self, Write};
+use std::time::Duration;
+
+use dunlin_core::{MAX_TASKS, Share};
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+use rand_distr::{Exp1, StandardNormal};
+
+/// The σ of the logarithm: of a job's task count, of its mean about its kind's, and of a task's
+/// time about its job's.
+const TASK_COUNT_SPREAD: f64 = 1.0;
+const JOB_SPREAD: f64 = 0.5;
+const TASK_SPREAD: f64 = 0.25;
+
+const RIGID_SECONDS: (f64, f64) = (30.0, 12.0 * 3600.0);
+/// People ask for up to this many times what they need, in whole quarters of an hour.
+const MOST_OVERESTIMATE: f64 = 5.0;
+const REQUEST_STEP_SECONDS: f64 = 900.0;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Arrivals {
+    pub jobs: u32,
+    /// The work that arrives, over what `cpus` could do in that time. Above zero.
+    pub load: f64,
+    pub cpus: u32,
+    pub seed: u64,
+}
+
+/// The mix that Hawk was made for: most jobs are short, and most of the work is in the long ones.
+#[derive(Clone, Copy, Debug)]
+pub struct Mix {
+    pub long_share: Share,
+    /// These three are means.
+    pub short: Duration,
+    pub long: Duration,
+    pub tasks: u32,
+}
+
+/// Writes a task trace.
+pub fn mixed(arrivals: Arrivals, mix: Mix, out: &mut impl Write) -> io::Result<()> {
+    let draw = |random: &mut ChaCha8Rng| {
+        let kind =
+            if random.random_bool(mix.long_share.as_fraction()) { mix.long } else { mix.short };
+        let tasks = lognormal(random, mix.tasks.into(), TASK_COUNT_SPREAD).round();
+        let tasks = tasks.clamp(1.0, MAX_TASKS.into());
+        let mean = lognormal(random, kind.as_secs_f64(), JOB_SPREAD);
+        (tasks * mean, (tasks as u32, mean))
+    };
+    let mut random = stream(arrivals.seed, 2);
+    arrivals.for_each(draw, |_, submit, (tasks, mean)| {
+        let times: Vec<_> = (0..tasks).map(|_| lognormal(&mut random, mean, TASK_SPREAD)).collect();
+        write!(out, "{submit:.6} {tasks} {:.4}", times.iter().sum::<f64>() / f64::from(tasks))?;
+        times.iter().try_for_each(|time| write!(out, " {time:.4}"))?;
+        writeln!(out)
+    })
+}
+
+/// Writes an SWF log like a batch machine's. Widths are powers of two, up to half the machine.
+pub fn rigid(arrivals: Arrivals, out: &mut impl Write) -> io::Result<()> {
+    let draw = |random: &mut ChaCha8Rng| {
+        let width = 1u32 << random.random_range(0..arrivals.cpus.ilog2().max(1));
+        let (least, most) = RIGID_SECONDS;
+        let runtime = (least * (most / least).powf(random.random())).round();
+        let wish = runtime * random.random_range(1.0..MOST_OVERESTIMATE);
+        let request = (wish / REQUEST_STEP_SECONDS).ceil() * REQUEST_STEP_SECONDS;
+        (f64::from(width) * runtime, (width, runtime, request))
+    };
+    writeln!(out, "; Version: 2.2\n; Note: made by dunlin sim gen\n; MaxProcs: {}", arrivals.cpus)?;
+    arrivals.for_each(draw, |job, submit, (width, runtime, request)| {
+        let unknown = "-1 1 -1 -1 -1 -1 -1 -1 -1";
+        writeln!(out, "{job} {submit:.0} -1 {runtime} {width} -1 -1 {width} {request} {unknown}")
+    })
+}
+
+impl Arrivals {
+    /// `draw` gives a job and its CPU-seconds. All are drawn twice, so as to know their mean
+    /// without keeping them.
+    fn for_each<Job>(
+        self,
+        draw: impl Fn(&mut ChaCha8Rng) -> (f64, Job),
+        mut write: impl FnMut(u32, f64, Job) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let jobs = || {
+            let (draw, mut random) = (&draw, stream(self.seed, 0));
+            (1..=self.jobs).map(move |number| (number, draw(&mut random)))
+        };
+        let mean_work = jobs().map(|(_, (work, _))| work).sum::<f64>() / f64::from(self.jobs);
+        let mean_gap = mean_work / (self.load * f64::from(self.cpus));
+        let (mut random, mut submit) = (stream(self.seed, 1), 0.0);
+        for (number, (_, job)) in jobs() {
+            write(number, submit, job)?;
+            submit += mean_gap * random.sample::<f64, _>(Exp1);
+        }
+        Ok(())
+    }
+}
+
+fn stream(seed: u64, number: u64) -> ChaCha8Rng {
+    let mut random = ChaCha8Rng::seed_from_u64(seed);
+    random.set_stream(number);
+    random
+}
+
+fn lognormal(random: &mut ChaCha8Rng, mean: f64, sigma: f64) -> f64 {
+    mean * (sigma * random.sample::<f64, _>(StandardNormal) - sigma * sigma / 2.0).exp()
+}

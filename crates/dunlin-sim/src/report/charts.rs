@@ -1,0 +1,156 @@
+//! The page's charts, drawn as SVG so that it needs no script. Colours are by a series' place.
+
+use std::ops::Range;
+
+use plotters::coord::Shift;
+use plotters::coord::ranged1d::{AsRangedCoord, ValueFormatter};
+use plotters::prelude::*;
+
+const SIZE: (u32, u32) = (520, 300);
+const GRID: RGBColor = RGBColor(228, 230, 234);
+const INK: RGBColor = RGBColor(80, 86, 96);
+/// Okabe and Ito's, which stay apart for colour-blind readers, less their yellow.
+pub(super) const COLOURS: [RGBColor; 7] = [
+    RGBColor(0, 114, 178),
+    RGBColor(213, 94, 0),
+    RGBColor(0, 158, 115),
+    RGBColor(204, 121, 167),
+    RGBColor(230, 159, 0),
+    RGBColor(86, 180, 233),
+    RGBColor(0, 0, 0),
+];
+/// A logarithmic axis stops here.
+const LEAST_LOGGED: f64 = 1e-4;
+
+pub(super) type Series = Vec<(f64, f64)>;
+type Drawn = Result<(), DrawingAreaErrorKind<std::io::Error>>;
+
+struct Axis<'a, R> {
+    title: &'a str,
+    range: R,
+    label: &'a dyn Fn(&f64) -> String,
+}
+
+/// Each series is a time in seconds, and the share of jobs that took no longer.
+pub(super) fn distributions(series: &[Series]) -> String {
+    let series: Vec<Series> = series
+        .iter()
+        .map(|it| it.iter().map(|(x, y)| (x.max(LEAST_LOGGED), *y)).collect())
+        .collect();
+    let range = decades(series.iter().flatten().map(|(x, _)| *x)).log_scale();
+    let x = Axis { title: "completion time, seconds", range, label: &short_number };
+    let y = Axis { title: "jobs complete", range: 0.0..1.0, label: &percent };
+    svg(|area| plot(area, x, y, &series, Marks::Lines))
+}
+
+/// Each series is a time in seconds, and a share.
+pub(super) fn shares_over_time(series: &[Series]) -> String {
+    let end = series.iter().flatten().map(|(x, _)| *x).fold(0.001, f64::max);
+    let units = [(86_400.0, "days"), (3600.0, "hours"), (60.0, "minutes")];
+    let (scale, unit) =
+        units.into_iter().find(|(scale, _)| end > 3.0 * scale).unwrap_or((1.0, "seconds"));
+    let series: Vec<Series> =
+        series.iter().map(|it| it.iter().map(|(x, y)| (x / scale, *y)).collect()).collect();
+    let title = format!("{unit} since the first job");
+    let x = Axis { title: &title, range: 0.0..end / scale, label: &short_number };
+    let y = Axis { title: "CPUs in use", range: 0.0..1.0, label: &percent };
+    svg(|area| plot(area, x, y, &series, Marks::Lines))
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Marks {
+    Lines,
+    JoinedDots,
+    /// Stems from 1, side by side.
+    Ratios,
+}
+
+/// Each series has a value for each category, on a logarithmic axis.
+pub(super) fn by_category(
+    titles: (&str, &str),
+    categories: &[String],
+    values: &[Vec<Option<f64>>],
+    marks: Marks,
+) -> String {
+    let width = if marks == Marks::Ratios { 0.6 } else { 0.0 };
+    let spacing = width / values.len() as f64;
+    let to_series = |(place, values): (usize, &Vec<Option<f64>>)| -> Series {
+        let offset = (place as f64 + 0.5) * spacing - width / 2.0;
+        let point =
+            |(x, y): (usize, &Option<f64>)| Some((x as f64 + offset, (*y)?.max(LEAST_LOGGED)));
+        values.iter().enumerate().filter_map(point).collect()
+    };
+    let series: Vec<_> = values.iter().enumerate().map(to_series).collect();
+    let range = -0.5..categories.len() as f64 - 0.5;
+    let name = |x: &f64| {
+        let category = categories.get(x.round() as usize).filter(|_| (x - x.round()).abs() < 0.01);
+        category.cloned().unwrap_or_default()
+    };
+    let x = Axis { title: titles.0, range, label: &name };
+    let one = (marks == Marks::Ratios).then_some(1.0);
+    let range = decades(series.iter().flatten().map(|(_, y)| *y).chain(one)).log_scale();
+    let y = Axis { title: titles.1, range, label: &short_number };
+    svg(|area| plot(area, x, y, &series, marks))
+}
+
+fn plot<X, Y>(
+    area: &DrawingArea<SVGBackend, Shift>,
+    x: Axis<X>,
+    y: Axis<Y>,
+    series: &[Series],
+    marks: Marks,
+) -> Drawn
+where
+    X: AsRangedCoord<Value = f64, CoordDescType: ValueFormatter<f64>>,
+    Y: AsRangedCoord<Value = f64, CoordDescType: ValueFormatter<f64>>,
+{
+    let mut builder = ChartBuilder::on(area);
+    builder.margin(10).margin_right(22).x_label_area_size(42).y_label_area_size(62);
+    let mut chart = builder.build_cartesian_2d(x.range, y.range)?;
+    let mut mesh = chart.configure_mesh();
+    mesh.x_desc(x.title).x_labels(8).x_label_formatter(x.label);
+    mesh.y_desc(y.title).y_labels(8).y_label_formatter(y.label);
+    mesh.max_light_lines(0).bold_line_style(GRID).axis_style(INK);
+    mesh.label_style(("sans-serif", 15, &INK)).draw()?;
+
+    for (points, colour) in series.iter().zip(COLOURS.iter().cycle()) {
+        let stroke = colour.stroke_width(2);
+        if marks == Marks::Ratios {
+            let stem = |&(x, y): &(f64, f64)| PathElement::new([(x, 1.0), (x, y)], stroke);
+            chart.draw_series(points.iter().map(stem))?;
+        } else {
+            chart.draw_series(LineSeries::new(points.iter().copied(), stroke))?;
+        }
+        if marks != Marks::Lines {
+            chart
+                .draw_series(points.iter().map(|point| Circle::new(*point, 4, colour.filled())))?;
+        }
+    }
+    area.present()
+}
+
+fn svg(draw: impl FnOnce(&DrawingArea<SVGBackend, Shift>) -> Drawn) -> String {
+    let mut text = String::new();
+    let drawn = draw(&SVGBackend::with_string(&mut text, SIZE).into_drawing_area());
+    drawn.expect("writing to a string can't fail");
+    text
+}
+
+/// From the power of ten below the least value to the one above the greatest.
+fn decades(values: impl Iterator<Item = f64>) -> Range<f64> {
+    let bounds = values.map(|value| (value, value)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
+    let (least, most) = bounds.unwrap_or((1.0, 1.0));
+    let low = least.log10().floor();
+    10f64.powf(low)..10f64.powf(most.log10().ceil().max(low + 1.0))
+}
+
+fn short_number(value: &f64) -> String {
+    let units = [(1e9, "G"), (1e6, "M"), (1e3, "k")];
+    let (scale, unit) =
+        units.into_iter().find(|(scale, _)| *value >= scale * 0.999).unwrap_or((1.0, ""));
+    format!("{}{unit}", (value / scale * 1e4).round() / 1e4)
+}
+
+fn percent(share: &f64) -> String {
+    format!("{:.0}%", share * 100.0)
+}

@@ -1,0 +1,187 @@
+//! A sweep's results for people: a summary that is shown as text or as a page, and each job's times.
+
+mod charts;
+mod jobs_csv;
+mod page;
+
+use dunlin_core::Policy;
+
+pub use self::jobs_csv::write_jobs;
+pub use self::page::page;
+use crate::metrics::Metrics;
+use crate::sweep::Run;
+
+struct Figure {
+    name: &'static str,
+    of: fn(&Metrics) -> Option<f64>,
+}
+
+/// Lower is better in all of them. The first four are completion times.
+const FIGURES: [Figure; 6] = [
+    Figure { name: "short p50", of: |metrics| metrics.completion.short.p50 },
+    Figure { name: "short p90", of: |metrics| metrics.completion.short.p90 },
+    Figure { name: "long p50", of: |metrics| metrics.completion.long.p50 },
+    Figure { name: "long p90", of: |metrics| metrics.completion.long.p90 },
+    Figure { name: "mean wait", of: |metrics| metrics.wait.mean },
+    Figure { name: "slowdown", of: |metrics| metrics.bounded_slowdown.mean },
+];
+
+/// One policy on one variant: its run for each seed.
+#[derive(Clone, Copy)]
+struct Row<'a> {
+    first: &'a Run,
+    runs: &'a [Run],
+}
+
+impl Row<'_> {
+    fn mean(self, of: impl Fn(&Metrics) -> Option<f64>) -> Option<f64> {
+        let sum: Option<f64> = self.runs.iter().map(|run| of(&run.metrics)).sum();
+        sum.map(|sum| sum / self.runs.len() as f64)
+    }
+
+    /// `workers = 100, hawk.steal = true`.
+    fn variant_name(self) -> String {
+        let labels = self.first.labels.iter().map(|(name, value)| format!("{name} = {value}"));
+        labels.collect::<Vec<_>>().join(", ")
+    }
+
+    fn heading(self) -> impl Iterator<Item = String> {
+        let labels = self.first.labels.iter().map(|(_, value)| value.clone());
+        labels.chain([self.first.policy.to_string()])
+    }
+}
+
+/// The header is the first row, and the first `headings` columns say what a row is.
+pub struct Table {
+    pub caption: String,
+    pub headings: usize,
+    pub rows: Vec<Vec<String>>,
+}
+
+pub struct Summary<'a> {
+    rows: Vec<Row<'a>>,
+    policies: usize,
+    /// Its place among the policies.
+    baseline: usize,
+}
+
+impl<'a> Summary<'a> {
+    /// The runs are a sweep's, of these policies and of this many seeds.
+    pub fn new(
+        runs: &'a [Run],
+        policies: &[Policy],
+        seeds: usize,
+        baseline: Option<Policy>,
+    ) -> Self {
+        Self {
+            rows: runs.chunks(seeds).map(|runs| Row { first: &runs[0], runs }).collect(),
+            policies: policies.len(),
+            baseline: policies.iter().position(|policy| Some(*policy) == baseline).unwrap_or(0),
+        }
+    }
+
+    /// `2910 jobs of 122878 tasks, on 4000 workers of 1 CPU.`
+    pub fn headline(&self) -> String {
+        let first = self.rows[0].first;
+        let same = |of: fn(&Run) -> f64| self.rows.iter().all(|row| of(row.first) == of(first));
+        let plural =
+            |count: f64, thing| format!("{count} {thing}{}", if count == 1.0 { "" } else { "s" });
+        let metrics = &first.metrics;
+        let mut text = match same(|run| run.metrics.jobs as f64) {
+            true => format!(
+                "{}, {}",
+                plural(metrics.jobs as f64, "job"),
+                plural(metrics.tasks as f64, "task")
+            ),
+            false => "The jobs that fit".into(),
+        };
+        if same(|run| run.workers.into()) && same(|run| run.cpus) {
+            text += &format!(
+                ", on {} of {}",
+                plural(first.workers.into(), "worker"),
+                plural(first.cpus, "CPU")
+            );
+        }
+        text +=
+            &match (same(|run| run.cutoff), same(|run| run.metrics.completion.long.count as f64)) {
+                (true, true) => format!(
+                    ". Long jobs, with tasks over {} s: {}.",
+                    first.cutoff, metrics.completion.long.count
+                ),
+                (true, false) => format!(". Long jobs have tasks over {} s.", first.cutoff),
+                (false, _) => {
+                    ". What counts as long follows hawk.cutoff; --cutoff fixes it.".into()
+                }
+            };
+        text
+    }
+
+    /// The figures and, if there is anything to compare, their ratios.
+    pub fn tables(&self) -> Vec<Table> {
+        let figures = self.rows.iter().map(|row| {
+            let means = FIGURES.iter().map(|figure| show(row.mean(figure.of)));
+            let busy = row.mean(|metrics| Some(metrics.utilization)).unwrap_or(0.0);
+            row.heading().chain(means).chain([format!("{:.0}%", busy * 100.0)]).collect()
+        });
+        let seeds = match self.rows[0].runs.len() {
+            1 => String::new(),
+            seeds => format!(" Means of {seeds} seeds."),
+        };
+        let caption = format!("Completion and wait in seconds, and mean bounded slowdown.{seeds}");
+        let mut tables = vec![self.table(caption, &["CPUs used"], figures)];
+
+        if self.rows.len() > 1 {
+            let compared = (0..self.rows.len()).filter(|index| self.baseline_of(*index) != *index);
+            let ratios = compared.map(|index| {
+                self.rows[index].heading().chain(self.ratios(index).map(show)).collect()
+            });
+            let caption = format!("Ratios to {}. Below 1 is better.", self.baseline_name());
+            tables.push(self.table(caption, &[], ratios));
+        }
+        tables
+    }
+
+    fn table(
+        &self,
+        caption: String,
+        more: &[&str],
+        rows: impl Iterator<Item = Vec<String>>,
+    ) -> Table {
+        let labels = &self.rows[0].first.labels;
+        let names = labels.iter().map(|(name, _)| name.as_str()).chain(["policy"]);
+        let names =
+            names.chain(FIGURES.iter().map(|figure| figure.name)).chain(more.iter().copied());
+        let header = names.map(String::from).collect();
+        Table {
+            caption,
+            headings: labels.len() + 1,
+            rows: [header].into_iter().chain(rows).collect(),
+        }
+    }
+
+    /// Policies are compared within a variant. With one policy, variants are compared to the first.
+    fn baseline_of(&self, row: usize) -> usize {
+        if self.policies == 1 { 0 } else { row - row % self.policies + self.baseline }
+    }
+
+    fn baseline_name(&self) -> String {
+        let row = self.rows[self.baseline];
+        if self.policies == 1 { row.variant_name() } else { row.first.policy.to_string() }
+    }
+
+    fn ratios(&self, row: usize) -> [Option<f64>; FIGURES.len()] {
+        let (row, baseline) = (self.rows[row], self.rows[self.baseline_of(row)]);
+        FIGURES.map(|it| Some(row.mean(it.of)? / baseline.mean(it.of)?).filter(|it| it.is_finite()))
+    }
+}
+
+/// Three significant digits, or the whole number.
+fn show(value: Option<f64>) -> String {
+    match value {
+        None => "-".into(),
+        Some(value) if value < 1e-6 => "0".into(),
+        Some(value) => {
+            format!("{value:.*}", (2.0 - value.log10().floor()).clamp(0.0, 6.0) as usize)
+        }
+    }
+}

@@ -1,0 +1,250 @@
+//! Dunlin's own CSV, for people to type or to save from a spreadsheet.
+//!
+//! A log's odd row is skipped, but here somebody can mend it, so a bad value is an error.
+
+use std::borrow::Cow;
+use std::io::Read;
+use std::str::FromStr;
+use std::time::Duration;
+
+use csv::{ReaderBuilder, StringRecord, Trim};
+use dunlin_core::Instant;
+use dunlin_core::units::parse_duration;
+
+use super::builder::{Builder, Unusable};
+use super::field::{cpus, date_time, instant, micros, number, quoted, task_count};
+use super::text::{MAX_LINE_BYTES, Text};
+use super::{TraceError, TraceJob};
+
+const COLUMNS: [&str; 9] =
+    ["job", "submit", "runtime", "tasks", "cpus", "mem", "estimate", "time_limit", "priority"];
+/// How far down the header may be, below a title.
+const MAX_TITLE_LINES: usize = 50;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Decimal {
+    Point,
+    Comma,
+}
+
+impl FromStr for Decimal {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text {
+            "point" => Ok(Self::Point),
+            "comma" => Ok(Self::Comma),
+            _ => Err("choose point or comma"),
+        }
+    }
+}
+
+/// Whichever makes a header of one of the first lines.
+pub(super) fn delimiter_of(opening: &str) -> Option<u8> {
+    let mut lines = opening.split(['\n', '\r']).filter(|it| !it.is_empty()).take(MAX_TITLE_LINES);
+    lines.find_map(|line| b",;\t".iter().copied().find(|it| is_header(line.split(char::from(*it)))))
+}
+
+pub(super) fn no_header(first_line: &str) -> String {
+    format!(
+        "a CSV of jobs needs the columns submit and runtime, but it begins {}",
+        quoted(first_line)
+    )
+}
+
+fn is_header<'a>(cells: impl Iterator<Item = &'a str>) -> bool {
+    let names: Vec<_> = cells.take(1000).map(column_name).collect();
+    ["submit", "runtime"].iter().all(|needed| names.iter().any(|name| name == needed))
+}
+
+/// `Time Limit` is `time_limit`.
+fn column_name(cell: &str) -> String {
+    let is_wrapping = |c: char| c.is_whitespace() || matches!(c, '"' | '#' | '\u{feff}');
+    cell.trim_matches(is_wrapping).to_lowercase().replace([' ', '-'], "_")
+}
+
+pub(super) fn read(
+    text: Text,
+    decimal: Option<Decimal>,
+    builder: &mut Builder,
+) -> Result<(), TraceError> {
+    let first_line = || text.opening().lines().next().unwrap_or_default();
+    let delimiter =
+        delimiter_of(text.opening()).ok_or_else(|| TraceError::File(no_header(first_line())))?;
+    // Where fields end at semicolons, numbers may be written either way.
+    let decimal = decimal.or((delimiter != b';').then_some(Decimal::Point));
+    let mut options = ReaderBuilder::new();
+    options.delimiter(delimiter).has_headers(false).flexible(true).trim(Trim::Fields);
+    let mut reader = options.from_reader(text.take(MAX_LINE_BYTES as u64));
+
+    let (mut header, mut record) = (None, StringRecord::new());
+    while reader.read_record(&mut record).map_err(std::io::Error::from)? {
+        let line = record.position().map_or(0, |position| position.line());
+        let at_line = |cause| TraceError::Line { line, cause };
+        if reader.get_ref().limit() == 0 {
+            return Err(at_line("it is past the limit of 256M".into()));
+        }
+        reader.get_mut().set_limit(MAX_LINE_BYTES as u64);
+
+        if is_header(record.iter()) {
+            header = Some(Header::new(&record, builder).map_err(at_line)?);
+        } else if let Some(header) = header.as_ref().filter(|_| !is_blank_or_comment(&record)) {
+            let row = Row { header, record: &record, decimal };
+            let parsed = row.parse(delimiter, builder.rows() + 1).map_err(at_line)?;
+            builder.add(line, |runtimes| {
+                let (job, runtime) =
+                    parsed.ok_or(Unusable::Because("no submit time or no runtime"))?;
+                runtimes.push(runtime.as_micros() as u64);
+                Ok(job)
+            })?;
+        }
+    }
+    check_one_clock(&builder.trace.jobs)
+}
+
+fn is_blank_or_comment(record: &StringRecord) -> bool {
+    let mut cells = record.iter();
+    cells.next().is_none_or(|it| it.is_empty() || it.starts_with('#')) && cells.all(str::is_empty)
+}
+
+/// A date counts from 1970, so beside one, a bare `90` would be decades early.
+fn check_one_clock(jobs: &[TraceJob]) -> Result<(), TraceError> {
+    let year = |job: &TraceJob| job.submit.0 / (365 * 86_400 * 1_000_000);
+    match (jobs.iter().find(|job| year(job) == 0), jobs.iter().find(|job| year(job) >= 20)) {
+        (Some(offset), Some(date)) => Err(TraceError::File(format!(
+            "job {} is submitted at a date, but job {} at an offset; write them all alike",
+            quoted(&date.name),
+            quoted(&offset.name)
+        ))),
+        _ => Ok(()),
+    }
+}
+
+struct Header {
+    /// For each of `COLUMNS`.
+    places: [Option<usize>; COLUMNS.len()],
+    len: usize,
+}
+
+impl Header {
+    fn new(record: &StringRecord, builder: &mut Builder) -> Result<Self, String> {
+        let (mut places, mut unknown) = ([None; COLUMNS.len()], Vec::new());
+        for (place, cell) in record.iter().enumerate().filter(|(_, cell)| !cell.is_empty()) {
+            match COLUMNS.iter().position(|known| *known == column_name(cell)) {
+                Some(index) if places[index].is_some() => {
+                    return Err(format!("there are two columns named {}", COLUMNS[index]));
+                }
+                Some(index) => places[index] = Some(place),
+                None => unknown.push(quoted(cell)),
+            }
+        }
+        let note =
+            format!("ignored {}; the columns are {}", unknown.join(", "), COLUMNS.join(", "));
+        if !unknown.is_empty() && !builder.trace.notes.contains(&note) {
+            builder.trace.notes.push(note);
+        }
+        Ok(Self { places, len: record.len() })
+    }
+}
+
+struct Row<'a> {
+    header: &'a Header,
+    record: &'a StringRecord,
+    decimal: Option<Decimal>,
+}
+
+impl Row<'_> {
+    /// `None` if it has no submit time or runtime. `place` names a job that has no name.
+    fn parse(&self, delimiter: u8, place: u64) -> Result<Option<(TraceJob, Duration)>, String> {
+        self.check_shape(char::from(delimiter))?;
+        let (Some(submit), Some(runtime)) = (self.submit()?, self.duration("runtime")?) else {
+            return Ok(None);
+        };
+        let name = self.cell("job").map_or(place.to_string(), String::from);
+        if name.contains(char::REPLACEMENT_CHARACTER) {
+            return Err("it is not UTF-8 text; save the file as UTF-8".into());
+        }
+        let priority = self.number("priority")?.unwrap_or(0.0);
+        if f64::from(priority as i32) != priority {
+            return Err(format!("priority {priority} is not a whole number, or is too large"));
+        }
+        let mem = self.value("mem")?.map(|mem| mem.parse().map_err(|error| format!("mem {error}")));
+        let job = TraceJob {
+            tasks: task_count("tasks", self.number("tasks")?.unwrap_or(1.0))?,
+            cpus: cpus("cpus", self.number("cpus")?.unwrap_or(1.0))?,
+            mem: mem.transpose()?.unwrap_or_default(),
+            estimate: self.duration("estimate")?,
+            time_limit: self.duration("time_limit")?.filter(|limit| !limit.is_zero()),
+            priority: priority as i32,
+            ..TraceJob::new(name, submit)
+        };
+        Ok(Some((job, runtime)))
+    }
+
+    fn check_shape(&self, delimiter: char) -> Result<(), String> {
+        let holds_a_row = |line: &str| line.matches(delimiter).count() + 1 >= self.header.len;
+        if self.record.iter().any(|cell| cell.split(['\n', '\r']).skip(1).any(holds_a_row)) {
+            return Err("a quote opens here, and takes in the rows below; close it".into());
+        }
+        if self.record.iter().skip(self.header.len).any(|cell| !cell.is_empty()) {
+            let (has, wants) = (self.record.len(), self.header.len);
+            return Err(format!(
+                "it has {has} fields and the header {wants}; quote any value with {delimiter:?} in it"
+            ));
+        }
+        Ok(())
+    }
+
+    fn cell(&self, column: &str) -> Option<&str> {
+        let place = self.header.places[COLUMNS.iter().position(|known| *known == column)?]?;
+        self.record.get(place).filter(|cell| !cell.is_empty())
+    }
+
+    /// A cell that holds an amount, with a point for its decimal mark.
+    fn value(&self, column: &str) -> Result<Option<Cow<'_, str>>, String> {
+        let Some(cell) = self.cell(column) else { return Ok(None) };
+        let could_be_thousands = cell.split_once(['.', ',']).is_some_and(|(whole, part)| {
+            let digits = part.bytes().take_while(u8::is_ascii_digit).count();
+            (1..=3).contains(&whole.len()) && !whole.starts_with('0') && digits == 3
+        });
+        Ok(Some(match self.decimal {
+            None if could_be_thousands => {
+                return Err(format!(
+                    "{column} {} could be thousands or a fraction; pass --decimal point or comma",
+                    quoted(cell)
+                ));
+            }
+            Some(Decimal::Comma) if cell.contains('.') => {
+                return Err(format!(
+                    "{column} {} has a point, under --decimal comma",
+                    quoted(cell)
+                ));
+            }
+            Some(Decimal::Point) => cell.into(),
+            Some(Decimal::Comma) | None => cell.replace(',', ".").into(),
+        }))
+    }
+
+    fn number(&self, column: &str) -> Result<Option<f64>, String> {
+        self.value(column)?.map(|text| number(column, &text)).transpose()
+    }
+
+    fn duration(&self, column: &str) -> Result<Option<Duration>, String> {
+        let Some(text) = self.value(column)? else { return Ok(None) };
+        Ok(Some(match number(column, &text) {
+            Ok(seconds) => Duration::from_micros(micros(column, seconds)?),
+            Err(_) => parse_duration(&text).map_err(|error| format!("{column} {error}"))?,
+        }))
+    }
+
+    fn submit(&self) -> Result<Option<Instant>, String> {
+        let is_date = |cell: &&str| cell.matches(['-', '/', '.']).count() >= 2;
+        if let Some(date) = self.cell("submit").filter(is_date) {
+            return date_time("submit", date).map(Some);
+        }
+        match self.number("submit") {
+            Ok(seconds) => seconds.map(|seconds| instant("submit", seconds)).transpose(),
+            Err(_) => Ok(self.duration("submit")?.map(|offset| Instant(0) + offset)),
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! Job traces: what one holds, and reading one from a file in any of the formats.
+//!
+//! Each reader takes the text as a stream and hands rows to a [`Builder`], so memory follows the
+//! jobs and tasks and not the file.
+
+mod builder;
+mod csv;
+mod field;
+mod format;
+mod sacct;
+mod swf;
+mod swim;
+mod tasks;
+mod text;
+
+use std::io::{self, Read};
+use std::ops::Range;
+use std::time::Duration;
+
+use dunlin_core::{Bytes, Instant, MilliCpus};
+use serde::Serialize;
+
+use self::builder::Builder;
+pub use self::builder::Remark;
+pub use self::csv::Decimal;
+pub use self::format::Format;
+pub use self::swim::SwimModel;
+use self::text::Text;
+
+#[derive(Debug, Serialize)]
+pub struct Trace {
+    pub format: Format,
+    /// In order of submission. There is at least one.
+    #[serde(skip)]
+    pub jobs: Vec<TraceJob>,
+    /// Why the file's other jobs were left out.
+    pub skipped: Vec<Remark>,
+    /// What had to be assumed about jobs that were kept.
+    pub adjusted: Vec<Remark>,
+    /// Anything else that the user should hear.
+    pub notes: Vec<String>,
+    /// The size of the machine, if the file states it.
+    #[serde(skip)]
+    stated_cpus: Option<u64>,
+    #[serde(skip)]
+    runtimes_us: Vec<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TraceJob {
+    pub name: String,
+    pub submit: Instant,
+    /// When it started on the real machine, if the file says.
+    pub logged_start: Option<Instant>,
+    pub tasks: u32,
+    /// These four are for each task.
+    pub cpus: MilliCpus,
+    pub mem: Bytes,
+    pub estimate: Option<Duration>,
+    pub time_limit: Option<Duration>,
+    pub max_running: Option<u32>,
+    pub priority: i32,
+    /// A place in the trace's runtimes for each task, or one for all of them.
+    runtimes: Range<u32>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ReadOptions {
+    /// Told from the content if `None`.
+    pub format: Option<Format>,
+    pub decimal: Option<Decimal>,
+    pub swim: SwimModel,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum TraceError {
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error("line {line}: {cause}")]
+    Line { line: u64, cause: String },
+    #[error("{0}")]
+    File(String),
+}
+
+impl Trace {
+    /// Reads plain or gzipped text.
+    pub fn read(source: impl Read, options: ReadOptions) -> Result<Self, TraceError> {
+        let text = Text::open(source)?;
+        let format = options.format.map_or_else(|| Format::of(text.opening()), Ok)?;
+        let mut builder = Builder::new(format);
+        match format {
+            Format::Tasks => tasks::read(text.lines(), &mut builder),
+            Format::Swf => swf::read(text.lines(), &mut builder),
+            Format::Sacct => sacct::read(text.lines(), &mut builder),
+            Format::Swim => swim::read(text.lines(), options.swim, &mut builder),
+            Format::Csv => csv::read(text, options.decimal, &mut builder),
+        }?;
+        builder.finish()
+    }
+
+    pub fn runtime_us(&self, job: &TraceJob, task: u32) -> u64 {
+        self.runtimes_us[(job.runtimes.start + task).min(job.runtimes.end - 1) as usize]
+    }
+
+    /// Each task's, in order.
+    pub fn runtimes_us(&self, job: &TraceJob) -> impl Iterator<Item = u64> {
+        (0..job.tasks).map(|task| self.runtime_us(job, task))
+    }
+
+    /// All that was skipped or assumed, as sentences.
+    pub fn remarks(&self) -> Vec<String> {
+        let skipped = self.skipped.iter().map(|remark| format!("skipped {remark}"));
+        let adjusted = self.adjusted.iter().map(|remark| format!("for {remark}"));
+        skipped.chain(adjusted).chain(self.notes.iter().cloned()).collect()
+    }
+
+    /// The size of the machine that the log is of. If it had to be worked out, a note says so.
+    pub fn machine_cpus(&mut self) -> Option<u64> {
+        self.stated_cpus.or_else(|| {
+            let peak = self.peak_cpus()?;
+            let note = "the most that the log shows in use at once; --cpus sets another size";
+            self.notes.push(format!("the machine is taken to have {peak} CPUs, {note}"));
+            Some(peak)
+        })
+    }
+
+    /// `None` if the log gives no start times.
+    fn peak_cpus(&self) -> Option<u64> {
+        let mut changes = Vec::new();
+        for job in &self.jobs {
+            let Some(Instant(start)) = job.logged_start else { continue };
+            let cpus = i128::from(job.cpus.0) * i128::from(job.tasks);
+            changes.extend([(start, cpus), (start + self.runtime_us(job, 0), -cpus)]);
+        }
+        changes.sort_unstable();
+        let in_use = changes.iter().scan(0, |total, (_, change)| {
+            *total += change;
+            Some(*total)
+        });
+        let widest = self.jobs.iter().map(|job| job.cpus.0).max()?;
+        Some(u64::try_from(in_use.max()?).unwrap_or(u64::MAX).max(widest).div_ceil(1000))
+    }
+}
+
+impl TraceJob {
+    /// One task of one CPU.
+    fn new(name: impl Into<String>, submit: Instant) -> Self {
+        Self {
+            name: name.into(),
+            submit,
+            logged_start: None,
+            tasks: 1,
+            cpus: MilliCpus::ONE,
+            mem: Bytes(0),
+            estimate: None,
+            time_limit: None,
+            max_running: None,
+            priority: 0,
+            runtimes: 0..0,
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! The Standard Workload Format of the Parallel Workloads Archive.
+//!
+//! The memory fields are not read, since their units differ from log to log.
+
+use std::time::Duration;
+
+use super::builder::{Builder, Unusable};
+use super::field::{cpus, instant, micros, number};
+use super::text::Lines;
+use super::{TraceError, TraceJob};
+
+/// Some dialects add text columns after these.
+const FIELDS: usize = 18;
+
+pub(super) fn recognises(line: &str) -> bool {
+    let fields: Vec<_> = line.split_ascii_whitespace().take(FIELDS).collect();
+    fields.len() == FIELDS && fields[..9].iter().all(|field| field.parse::<f64>().is_ok())
+}
+
+pub(super) fn read(lines: Lines, builder: &mut Builder) -> Result<(), TraceError> {
+    lines.for_each(|line_number, line| match line.strip_prefix([';', '#']) {
+        Some(comment) => {
+            builder.trace.stated_cpus = builder.trace.stated_cpus.or_else(|| max_procs(comment));
+            Ok(())
+        }
+        None => builder.add(line_number, |runtimes| parse(line, runtimes)),
+    })
+}
+
+fn max_procs(comment: &str) -> Option<u64> {
+    let value = comment.trim_start().strip_prefix("MaxProcs")?.trim_start().strip_prefix(':')?;
+    value.split_whitespace().next()?.parse().ok().filter(|cpus| *cpus > 0)
+}
+
+fn parse(line: &str, runtimes: &mut Vec<u64>) -> Result<TraceJob, Unusable> {
+    let fields: Vec<_> = line.split_ascii_whitespace().take(FIELDS).collect();
+    if fields.len() < FIELDS {
+        return Err(format!("it has {} of SWF's {FIELDS} fields", fields.len()).into());
+    }
+    // Counted from one, as the standard does. It writes -1 for what is not known.
+    let field = |place: usize, what| {
+        number(what, fields[place - 1]).map(|value| Some(value).filter(|value| *value >= 0.0))
+    };
+    let positive = |place, what| field(place, what).map(|it| it.filter(|value| *value > 0.0));
+
+    let submit = field(2, "submit time")?.ok_or(Unusable::Because("no submit time"))?;
+    let runtime = positive(4, "runtime")?.ok_or(Unusable::Because("no runtime"))?;
+    let width = positive(8, "requested processors")?.or(positive(5, "processors")?);
+    let request = positive(9, "requested time")?.map(|time| micros("requested time", time));
+    runtimes.push(micros("runtime", runtime)?);
+    Ok(TraceJob {
+        cpus: cpus("processors", width.ok_or(Unusable::Because("no processors"))?)?,
+        logged_start: field(3, "wait")?.map(|wait| instant("start", submit + wait)).transpose()?,
+        time_limit: request.transpose()?.map(Duration::from_micros),
+        ..TraceJob::new(fields[0], instant("submit time", submit)?)
+    })
+}

@@ -1,0 +1,81 @@
+//! `sim gen`.
+
+use std::io::{self, BufWriter, Write};
+use std::time::Duration;
+
+use clap::{Args, Subcommand, value_parser};
+use dunlin_core::Share;
+use dunlin_core::units::parse_duration;
+use dunlin_sim::generate::{self, Arrivals, Mix};
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Workload {
+    /// A task trace of many short jobs, and a few long ones that hold most of the work
+    Hawk {
+        /// The one-CPU workers that the load is for
+        #[arg(long, value_name = "N", default_value = "1000", value_parser = value_parser!(u32).range(1..))]
+        workers: u32,
+        /// The share of the jobs that are long
+        #[arg(long, value_name = "SHARE", default_value = "10%")]
+        long_share: Share,
+        /// The mean time of a short job's tasks
+        #[arg(long, value_name = "DURATION", default_value = "20s", value_parser = parse_duration)]
+        short: Duration,
+        /// The mean time of a long job's tasks
+        #[arg(long, value_name = "DURATION", default_value = "20m", value_parser = parse_duration)]
+        long: Duration,
+        /// The mean number of tasks in a job
+        #[arg(long, value_name = "N", default_value = "25", value_parser = value_parser!(u32).range(1..=1_000_000))]
+        tasks: u32,
+        #[command(flatten)]
+        stream: Stream,
+    },
+    /// An SWF log of jobs of many widths, whose time limits are too generous
+    Rigid {
+        /// The size of the machine
+        #[arg(long, value_name = "N", default_value = "128", value_parser = value_parser!(u32).range(1..=1_000_000_000))]
+        cpus: u32,
+        #[command(flatten)]
+        stream: Stream,
+    },
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Stream {
+    /// How many jobs
+    #[arg(long, value_name = "N", default_value = "5000", value_parser = value_parser!(u32).range(1..=20_000_000))]
+    jobs: u32,
+    /// The work that arrives, over what the cluster can do in that time. It may pass 100%
+    #[arg(long, value_name = "SHARE", default_value = "85%", value_parser = parse_load)]
+    load: f64,
+    /// The same seed gives the same trace
+    #[arg(long, value_name = "N", default_value = "1")]
+    seed: u64,
+}
+
+impl Stream {
+    fn onto(self, cpus: u32) -> Arrivals {
+        Arrivals { jobs: self.jobs, load: self.load, cpus, seed: self.seed }
+    }
+}
+
+fn parse_load(text: &str) -> Result<f64, &'static str> {
+    let load = match text.strip_suffix('%') {
+        Some(percent) => percent.parse().map(|percent: f64| percent / 100.0),
+        None => text.parse(),
+    };
+    load.ok()
+        .filter(|load| (0.001..=10.0).contains(load))
+        .ok_or("write 85% or 0.85, from 0.1% to 1000%")
+}
+
+pub(super) fn run(workload: Workload) -> anyhow::Result<()> {
+    let mut out = BufWriter::with_capacity(64 << 10, io::stdout().lock());
+    match workload {
+        Workload::Hawk { workers, long_share, short, long, tasks, stream } => {
+            generate::mixed(stream.onto(workers), Mix { long_share, short, long, tasks }, &mut out)
+        }
+        Workload::Rigid { cpus, stream } => generate::rigid(stream.onto(cpus), &mut out),
+    }?;
+    Ok(out.flush()?)
+}

@@ -1,0 +1,135 @@
+//! `sim jobs`: read the trace, run the sweep, and write what was asked for.
+
+use std::fs::{self, File};
+use std::io::{self, BufWriter};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use anyhow::{Context, ensure};
+use comfy_table::CellAlignment;
+use dunlin_core::MilliCpus;
+use dunlin_sim::report::{self, Summary};
+use dunlin_sim::sweep::{Run, Sweep, SweepError};
+use dunlin_sim::trace::{Trace, TraceError};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use serde::Serialize;
+
+use super::options::JobsOptions;
+use crate::exit::{BadInput, warn};
+use crate::text::{plain_table, print_json, print_line};
+
+#[derive(Serialize)]
+struct Results<'a> {
+    runs: &'a [Run],
+    trace: &'a Trace,
+}
+
+pub(super) fn run(options: JobsOptions) -> anyhow::Result<()> {
+    let (trace, sweep) = prepare(&options).context(BadInput)?;
+    let mut remarks = trace.remarks();
+    remarks.iter().for_each(|remark| warn(remark));
+
+    let runs = replay(&trace, &sweep, options.threads)?;
+    if let Some(most) = runs.iter().map(|run| run.metrics.too_large).max().filter(|most| *most > 0)
+    {
+        let differs = runs.iter().any(|run| run.metrics.too_large != most);
+        let (up_to, s) = (if differs { "up to " } else { "" }, if most == 1 { "" } else { "s" });
+        remarks.push(format!("skipped {up_to}{most} job{s}: too large for the cluster"));
+        remarks.last().inspect(|remark| warn(remark));
+    }
+
+    let summary = Summary::new(&runs, &sweep.policies, sweep.seeds.len(), options.baseline);
+    if let Some(path) = &options.jobs_out {
+        let write = |file| report::write_jobs(&trace, &runs, BufWriter::new(file));
+        File::create(path).and_then(write).with_context(|| cannot_write(path))?;
+    }
+    if let Some(path) = &options.html {
+        let name = name_of(options.trace.file_name().map_or(&options.trace, Path::new));
+        fs::write(path, report::page(&name, &remarks, &summary))
+            .with_context(|| cannot_write(path))?;
+    }
+    if options.json { print_json(&Results { runs: &runs, trace: &trace }) } else { print(&summary) }
+}
+
+fn prepare(options: &JobsOptions) -> anyhow::Result<(Trace, Sweep)> {
+    let mut sweep = options.sweep()?;
+    let name = name_of(&options.trace);
+    let mut trace = read(options).map_err(|error| match error {
+        TraceError::Line { line, cause } => anyhow::anyhow!("line {line} of {name}: {cause}"),
+        other => anyhow::Error::new(other).context(format!("cannot replay {name}")),
+    })?;
+    if !options.gives_size() {
+        let cpus = trace.machine_cpus().and_then(|cpus| MilliCpus::from_cpus(cpus as f64));
+        let kind = trace.format.description();
+        sweep.cpus = vec![cpus.with_context(|| {
+            format!("{name} is {kind} that doesn't show its cluster's size; pass --workers N or --cpus N")
+        })?];
+    }
+    check_outputs(options)?;
+    Ok((trace, sweep))
+}
+
+fn read(options: &JobsOptions) -> Result<Trace, TraceError> {
+    if options.trace == Path::new("-") {
+        Trace::read(io::stdin().lock(), options.reading())
+    } else {
+        Trace::read(File::open(&options.trace)?, options.reading())
+    }
+}
+
+/// Before a long sweep rather than after it, and without emptying any file.
+fn check_outputs(options: &JobsOptions) -> anyhow::Result<()> {
+    let identity = |file: fs::Metadata| file.is_file().then(|| (file.dev(), file.ino()));
+    let mut taken = Vec::from_iter(fs::metadata(&options.trace).ok().and_then(identity));
+    for path in options.jobs_out.iter().chain(&options.html) {
+        // Opening and closing a named pipe would send its reader away.
+        if fs::metadata(path).is_ok_and(|it| !it.is_file() && !it.is_dir()) {
+            continue;
+        }
+        let file =
+            File::options().append(true).create(true).open(path).and_then(|it| it.metadata());
+        let file = identity(file.with_context(|| cannot_write(path))?);
+        ensure!(
+            file.is_none_or(|file| !taken.contains(&file)),
+            "{}: it is the trace, or the other output",
+            cannot_write(path)
+        );
+        taken.extend(file);
+    }
+    Ok(())
+}
+
+fn replay(trace: &Trace, sweep: &Sweep, threads: Option<u16>) -> anyhow::Result<Vec<Run>> {
+    let bar = ProgressBar::new((trace.jobs.len() * sweep.runs()) as u64)
+        .with_style(ProgressStyle::with_template("{bar:24} {percent}% {msg}, {eta} left")?)
+        .with_message(if sweep.runs() == 1 {
+            "of the replay".into()
+        } else {
+            format!("of {} runs", sweep.runs())
+        })
+        .with_finish(ProgressFinish::AndClear);
+    sweep.run(trace, threads.map(usize::from), |jobs| bar.inc(jobs)).map_err(|error| match error {
+        SweepError::NothingFits(_) => anyhow::Error::new(error).context(BadInput),
+        _ => error.into(),
+    })
+}
+
+fn print(summary: &Summary) -> anyhow::Result<()> {
+    print_line(&summary.headline())?;
+    for report::Table { caption, headings, rows } in summary.tables() {
+        let mut table = plain_table(rows);
+        for column in table.column_iter_mut().skip(headings) {
+            column.set_cell_alignment(CellAlignment::Right);
+        }
+        print_line(&format!("\n{caption}\n{}", table.trim_fmt()))?;
+    }
+    Ok(())
+}
+
+fn name_of(path: &Path) -> String {
+    if path == Path::new("-") { "standard input".into() } else { path.display().to_string() }
+}
+
+fn cannot_write(path: &Path) -> String {
+    format!("cannot write {}", path.display())
+}

@@ -1,0 +1,26 @@
+//! `sim`, which needs no server. The comments on the options here are the `--help` text.
+
+mod generate;
+mod jobs;
+mod options;
+
+use clap::Subcommand;
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Simulation {
+    /// Replay a trace of jobs under one policy or several, and compare them
+    ///
+    /// Every option that says LIST takes values with commas between them, and so does --set. Each
+    /// combination is run.
+    Jobs(Box<options::JobsOptions>),
+    /// Write a synthetic trace to standard output
+    #[command(subcommand)]
+    Gen(generate::Workload),
+}
+
+pub(super) fn run(simulation: Simulation) -> anyhow::Result<()> {
+    match simulation {
+        Simulation::Jobs(options) => jobs::run(*options),
+        Simulation::Gen(workload) => generate::run(workload),
+    }
+}

@@ -1,0 +1,156 @@
+//! The options of `sim jobs`, and the sweep that they describe.
+
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use clap::{Args, value_parser};
+use dunlin_core::units::parse_duration;
+use dunlin_core::{Bytes, MilliCpus, Policy};
+use dunlin_sim::replay::Size;
+use dunlin_sim::sweep::{MAX_RUNS, Sweep};
+use dunlin_sim::trace::{Decimal, Format, ReadOptions, SwimModel};
+
+use crate::cli::parse_assignment;
+use crate::locate;
+
+const CLUSTER: &str = "The cluster";
+const OUTPUT: &str = "Output";
+const READING: &str = "Reading the trace";
+
+#[derive(Debug, Args)]
+pub(crate) struct JobsOptions {
+    /// A task trace, SWF, sacct, SWIM or CSV file, plain or gzipped; or - for standard input
+    pub(super) trace: PathBuf,
+    /// From auto, fifo, easy, fair, sparrow, hawk and eagle [default: the `policy` setting]
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    policy: Vec<Policy>,
+    /// A job is long if its tasks take longer than this on average, in the report and for Hawk
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    cutoff: Option<Duration>,
+    /// Override a setting of dunlin.toml, such as hawk.reserve=2%,10% or sim.delay=1ms
+    #[arg(long = "set", value_name = "KEY=LIST", value_parser = parse_assignment)]
+    overrides: Vec<(String, String)>,
+    /// Seeds, or ranges such as 1-5. The table shows their mean
+    #[arg(long, value_name = "LIST", value_delimiter = ',', default_value = "1")]
+    seed: Vec<Seeds>,
+    /// How many runs go at once [default: one for each core]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=1024))]
+    pub(super) threads: Option<u16>,
+
+    /// How many workers [default: one, as large as the log's machine]
+    #[arg(long, value_name = "LIST", value_delimiter = ',', help_heading = CLUSTER)]
+    #[arg(value_parser = value_parser!(u32).range(1..=i64::from(Size::MAX_WORKERS)))]
+    workers: Vec<u32>,
+    /// Each worker's CPUs [default: 1, with --workers]
+    #[arg(long, value_name = "LIST", value_delimiter = ',', help_heading = CLUSTER)]
+    cpus: Vec<MilliCpus>,
+    /// Each worker's memory [default: unlimited]
+    #[arg(long, value_name = "LIST", value_delimiter = ',', help_heading = CLUSTER)]
+    mem: Vec<Bytes>,
+
+    /// Print JSON, with an entry for each run
+    #[arg(long, help_heading = OUTPUT)]
+    pub(super) json: bool,
+    /// Write a report with charts, as one file
+    #[arg(long, value_name = "FILE", help_heading = OUTPUT)]
+    pub(super) html: Option<PathBuf>,
+    /// Write each job's submit, start and finish as CSV
+    #[arg(long, value_name = "FILE", help_heading = OUTPUT)]
+    pub(super) jobs_out: Option<PathBuf>,
+    /// The policy that ratios are to [default: the first]
+    #[arg(long, value_name = "POLICY", help_heading = OUTPUT)]
+    pub(super) baseline: Option<Policy>,
+
+    /// One of tasks, swf, sacct, swim and csv [default: told from the content]
+    #[arg(long, help_heading = READING)]
+    format: Option<Format>,
+    /// A CSV's decimal mark, point or comma, where 1,234 could be read either way
+    #[arg(long, value_name = "MARK", help_heading = READING)]
+    decimal: Option<Decimal>,
+    /// The most bytes in one task of a SWIM job [default: 128M]
+    #[arg(long, value_name = "SIZE", help_heading = READING)]
+    swim_block: Option<Bytes>,
+    /// The bytes that such a task does in a second [default: 8M]
+    #[arg(long, value_name = "SIZE", help_heading = READING)]
+    swim_rate: Option<Bytes>,
+    /// The time that it takes to start [default: 2s]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration, help_heading = READING)]
+    swim_startup: Option<Duration>,
+}
+
+#[derive(Clone, Debug)]
+struct Seeds(RangeInclusive<u64>);
+
+impl FromStr for Seeds {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (first, last) = text.split_once('-').unwrap_or((text, text));
+        let range = first.trim().parse().ok().zip(last.trim().parse().ok());
+        let range = range.map(|(first, last)| first..=last).filter(|range| !range.is_empty());
+        range.map(Self).ok_or("write a whole number, or a rising range such as 1-5")
+    }
+}
+
+impl JobsOptions {
+    pub(super) fn reading(&self) -> ReadOptions {
+        let default = SwimModel::default();
+        let swim = SwimModel {
+            block: self.swim_block.unwrap_or(default.block),
+            rate: self.swim_rate.unwrap_or(default.rate),
+            startup: self.swim_startup.unwrap_or(default.startup),
+        };
+        ReadOptions { format: self.format, decimal: self.decimal, swim }
+    }
+
+    /// If not, the size is the trace's to give.
+    pub(super) fn gives_size(&self) -> bool {
+        !(self.workers.is_empty() && self.cpus.is_empty())
+    }
+
+    /// All that can be wrong with it is found here, before a long trace is read.
+    pub(super) fn sweep(&self) -> anyhow::Result<Sweep> {
+        let mut settings = locate::settings(&[])?;
+        settings.hawk.cutoff = self.cutoff.unwrap_or(settings.hawk.cutoff);
+        let (mut policies, mut overrides) = (vec![settings.policy], Vec::new());
+        for (key, list) in &self.overrides {
+            let values = list.split(',').map(|value| value.trim().to_owned());
+            overrides.retain(|(earlier, _)| earlier != key);
+            match key.as_str() {
+                "policy" => {
+                    policies = values
+                        .map(|name| name.parse())
+                        .collect::<Result<_, _>>()
+                        .context("--set")?;
+                }
+                _ => overrides.push((key.clone(), values.collect())),
+            }
+        }
+        let sweep = Sweep {
+            workers: or(&self.workers, &[1]),
+            cpus: or(&self.cpus, &[MilliCpus::ONE]),
+            mem: or(&self.mem.iter().copied().map(Some).collect::<Vec<_>>(), &[None]),
+            settings,
+            overrides,
+            policies: or(&self.policy, &policies),
+            seeds: self.seed.iter().flat_map(|seeds| seeds.0.clone()).take(MAX_RUNS + 1).collect(),
+            cutoff: self.cutoff,
+            keeps_spans: self.jobs_out.is_some(),
+        };
+        sweep.variants()?;
+        if let Some(baseline) = self.baseline {
+            ensure!(
+                sweep.policies.contains(&baseline),
+                "the baseline {baseline} is not in --policy"
+            );
+        }
+        Ok(sweep)
+    }
+}
+
+fn or<T: Clone>(given: &[T], default: &[T]) -> Vec<T> {
+    if given.is_empty() { default } else { given }.to_vec()
+}
