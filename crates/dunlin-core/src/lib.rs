@@ -6,6 +6,7 @@
 
 mod array;
 mod attempt;
+pub mod cache;
 mod hawk;
 mod job;
 mod message;

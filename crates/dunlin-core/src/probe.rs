@@ -100,7 +100,12 @@ pub enum ProbeReport {
     Idle,
     /// Whether short probes and long work are both here.
     Blocked(bool),
-    Surrendered(Theft, Vec<Probe>),
+    /// `is_blocked` saves a [`Blocked`](Self::Blocked).
+    Surrendered {
+        theft: Theft,
+        probes: Vec<Probe>,
+        is_blocked: bool,
+    },
 }
 
 /// An idle worker's search for probes.

@@ -9,22 +9,37 @@ use std::collections::BTreeMap;
 #[derive(Clone, Debug)]
 pub(crate) struct SlimMap<K, V> {
     inline: Option<(K, V)>,
-    rest: BTreeMap<K, V>,
+    #[expect(clippy::box_collection, reason = "it is a third of the size, when empty")]
+    rest: Option<Box<BTreeMap<K, V>>>,
 }
 
 impl<K, V> Default for SlimMap<K, V> {
     fn default() -> Self {
-        Self { inline: None, rest: BTreeMap::new() }
+        Self { inline: None, rest: None }
     }
 }
 
 impl<K: Copy + Ord, V> SlimMap<K, V> {
     /// The key must be new.
     pub(crate) fn insert(&mut self, key: K, value: V) {
-        debug_assert!(!self.rest.contains_key(&key) && !self.is_inline(key));
+        debug_assert!(self.get(key).is_none());
         match self.inline {
             None => self.inline = Some((key, value)),
-            Some(_) => drop(self.rest.insert(key, value)),
+            Some(_) => drop(self.rest.get_or_insert_default().insert(key, value)),
+        }
+    }
+
+    pub(crate) fn get(&self, key: K) -> Option<&V> {
+        match &self.inline {
+            Some((inline, value)) if *inline == key => Some(value),
+            _ => self.rest.as_ref()?.get(&key),
+        }
+    }
+
+    pub(crate) fn get_mut(&mut self, key: K) -> Option<&mut V> {
+        match &mut self.inline {
+            Some((inline, value)) if *inline == key => Some(value),
+            _ => self.rest.as_mut()?.get_mut(&key),
         }
     }
 
@@ -32,12 +47,12 @@ impl<K: Copy + Ord, V> SlimMap<K, V> {
         if self.is_inline(key) {
             self.inline.take().map(|(_, value)| value)
         } else {
-            self.rest.remove(&key)
+            self.rest.as_mut()?.remove(&key)
         }
     }
 
     pub(crate) fn len(&self) -> usize {
-        usize::from(self.inline.is_some()) + self.rest.len()
+        usize::from(self.inline.is_some()) + self.rest.as_ref().map_or(0, |rest| rest.len())
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -46,7 +61,8 @@ impl<K: Copy + Ord, V> SlimMap<K, V> {
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = (K, &V)> {
         let inline = self.inline.iter().map(|(key, value)| (*key, value));
-        inline.chain(self.rest.iter().map(|(key, value)| (*key, value)))
+        let rest = self.rest.iter().flat_map(|rest| rest.iter());
+        inline.chain(rest.map(|(key, value)| (*key, value)))
     }
 
     pub(crate) fn keys(&self) -> impl Iterator<Item = K> {

@@ -24,7 +24,9 @@ pub(super) fn encode_order(order: ProbeOrder) -> wire::ProbeOrder {
         }
         ProbeOrder::Enqueue(probe, clear) => OrderKind::Enqueue(encode_probe(probe, clear)),
         ProbeOrder::Decline(job) => OrderKind::Decline(job.0),
-        ProbeOrder::Surrender(theft) => OrderKind::Surrender(encode_theft(theft, Vec::new())),
+        ProbeOrder::Surrender(theft) => {
+            OrderKind::Surrender(encode_theft(theft, Vec::new(), false))
+        }
         ProbeOrder::TasksLeft(left) => OrderKind::TasksLeft(wire::TasksLeft {
             jobs: left.into_iter().map(|(job, tasks)| (job.0, tasks)).collect(),
         }),
@@ -67,8 +69,8 @@ pub(super) fn encode_report(deal: u32, report: ProbeReport) -> wire::ProbeReport
         }
         ProbeReport::Idle => ReportKind::Idle(wire::Empty {}),
         ProbeReport::Blocked(is_blocked) => ReportKind::Blocked(is_blocked),
-        ProbeReport::Surrendered(theft, probes) => {
-            ReportKind::Surrendered(encode_theft(theft, probes))
+        ProbeReport::Surrendered { theft, probes, is_blocked } => {
+            ReportKind::Surrendered(encode_theft(theft, probes, is_blocked))
         }
     };
     wire::ProbeReport { deal, kind: Some(kind) }
@@ -87,10 +89,11 @@ pub(super) fn decode_report(report: wire::ProbeReport) -> Result<Option<Report>,
         ReportKind::Query(query) => ProbeReport::Query(query.jobs.into_iter().map(JobId).collect()),
         ReportKind::Idle(_) => ProbeReport::Idle,
         ReportKind::Blocked(is_blocked) => ProbeReport::Blocked(is_blocked),
-        ReportKind::Surrendered(theft) => ProbeReport::Surrendered(
-            decode_theft(&theft),
-            theft.probes.into_iter().map(decode_probe).collect::<Result<_, _>>()?,
-        ),
+        ReportKind::Surrendered(theft) => ProbeReport::Surrendered {
+            theft: decode_theft(&theft),
+            is_blocked: theft.blocked,
+            probes: theft.probes.into_iter().map(decode_probe).collect::<Result<_, _>>()?,
+        },
     };
     Ok(Some(Report::Probing { deal, report }))
 }
@@ -134,9 +137,9 @@ fn take_clear(probe: &mut wire::Probe) -> Option<Arc<ClearWorkers>> {
     probe.clear.take().map(|clear| Arc::new(ClearWorkers::new(clear.version, clear.words)))
 }
 
-fn encode_theft(Theft { thief, tries }: Theft, probes: Vec<Probe>) -> wire::Theft {
+fn encode_theft(Theft { thief, tries }: Theft, probes: Vec<Probe>, blocked: bool) -> wire::Theft {
     let probes = probes.into_iter().map(|probe| encode_probe(probe, None)).collect();
-    wire::Theft { thief: thief.0, tries: tries.into(), probes }
+    wire::Theft { thief: thief.0, tries: tries.into(), probes, blocked }
 }
 
 fn decode_theft(theft: &wire::Theft) -> Theft {
@@ -175,7 +178,7 @@ mod tests {
             ProbeReport::Query(vec![job]),
             ProbeReport::Idle,
             ProbeReport::Blocked(true),
-            ProbeReport::Surrendered(theft, vec![probe]),
+            ProbeReport::Surrendered { theft, probes: vec![probe], is_blocked: true },
         ] {
             let decoded = decode_report(encode_report(14, report.clone())).unwrap();
             assert_eq!(decoded, Some(Report::Probing { deal: 14, report }));

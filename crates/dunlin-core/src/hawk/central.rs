@@ -12,7 +12,7 @@ use super::min_tree::MinTree;
 use super::partition::{Part, Partition};
 use super::unbound::Unbound;
 use crate::slim_map::SlimMap;
-use crate::{ClearWorkers, Instant, JobId, Length, MilliCpus, Probe, TaskIndex, WorkerId};
+use crate::{ClearWorkers, Instant, JobId, Length, MilliCpus, Probe, TaskIndex, WorkerId, cache};
 
 /// One worker's long work.
 #[derive(Debug, Default)]
@@ -72,6 +72,10 @@ impl Central {
             clear: tells_who_is_clear.then(|| ClearWorkers::of(partition.general())),
             loads,
         }
+    }
+
+    pub(super) fn warm(&self, worker: WorkerId) {
+        self.loads.get(worker.0 as usize).into_iter().for_each(cache::warm);
     }
 
     pub(super) fn poll(&mut self, now: Instant, partition: &Partition, out: &mut Orders) {

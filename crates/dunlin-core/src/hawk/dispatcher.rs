@@ -2,11 +2,9 @@
 
 use std::sync::Arc;
 
-use rand::seq::IndexedRandom;
-
 use super::partition::{Part, Partition};
 use super::unbound::Unbound;
-use super::{Orders, Random};
+use super::{Orders, Random, draw};
 use crate::{ClearWorkers, Probe, WorkerId};
 
 const PROBES_PER_TASK: u32 = 2;
@@ -68,6 +66,10 @@ impl Dispatcher {
         fits
     }
 
+    pub(super) fn owes_nothing(&self) -> bool {
+        self.unbound.owes_nothing() && self.refused.is_empty()
+    }
+
     pub(super) fn poll(&mut self, partition: &Partition, out: &mut Orders) {
         self.unbound.send_declines(partition, out);
         let least = if self.sticky { LEAST_STICKY_PROBES } else { 0 };
@@ -118,7 +120,7 @@ impl Dispatcher {
     ) {
         let (probe, workers) = (Probe { count: 1, ..probe.clone() }, partition.fit(part, probe));
         for _ in 0..count {
-            if let Some(&worker) = workers.choose(&mut self.random) {
+            if let Some(worker) = draw(&workers, &mut self.random) {
                 partition.enqueue(worker, &probe, None, out);
             }
         }

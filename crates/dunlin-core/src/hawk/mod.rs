@@ -21,8 +21,8 @@ mod unbound;
 
 use std::time::Duration;
 
-use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus as Random;
+use rand::{Rng, SeedableRng};
 use smallvec::SmallVec;
 
 use self::central::Central;
@@ -90,6 +90,10 @@ impl Hawk {
             central: Central::new(&partition, is_eagle),
             partition,
         }
+    }
+
+    pub(crate) fn warm(&self, worker: WorkerId) {
+        self.central.warm(worker);
     }
 
     pub(crate) fn number(&self) -> u32 {
@@ -175,15 +179,20 @@ impl Hawk {
             }
             ProbeReport::Idle => self.steal(self.fresh_theft(worker), out),
             ProbeReport::Blocked(blocked) => self.stealing.set_blocked(worker, blocked),
-            ProbeReport::Surrendered(theft, probes) => self.relay(theft, probes, out),
+            ProbeReport::Surrendered { theft, probes, is_blocked } => {
+                self.stealing.set_blocked(worker, is_blocked);
+                self.relay(theft, probes, out);
+            }
         }
         None
     }
 
     /// Sends the probes that are owed.
     pub(crate) fn poll(&mut self, now: Instant, out: &mut Orders) {
-        self.central.poll(now, &self.partition, out);
-        for dispatcher in &mut self.dispatchers {
+        if !self.central.unbound.owes_nothing() {
+            self.central.poll(now, &self.partition, out);
+        }
+        for dispatcher in self.dispatchers.iter_mut().filter(|it| !it.owes_nothing()) {
             dispatcher.poll(&self.partition, out);
         }
     }
@@ -248,6 +257,12 @@ impl Hawk {
             Decider::Dispatcher(index) => &mut self.dispatchers[index].unbound,
         }
     }
+}
+
+/// Uniform to within a part in four thousand, for a million workers, and four times as quick as
+/// an exact draw. Stealing makes millions.
+fn draw(workers: &[WorkerId], random: &mut Random) -> Option<WorkerId> {
+    workers.get(((u64::from(random.next_u32()) * workers.len() as u64) >> 32) as usize).copied()
 }
 
 fn micros(duration: Duration) -> u64 {

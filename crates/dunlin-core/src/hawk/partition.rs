@@ -130,6 +130,7 @@ impl Partition {
         )
     }
 
+    #[inline]
     pub(super) fn send(&self, worker: WorkerId, order: ProbeOrder, out: &mut Orders) {
         if let Some(&Some(link)) = self.links.get(worker.0 as usize) {
             out.push((link, Order::Probing(order)));

@@ -4,10 +4,8 @@
 //! Workers dial out and can't reach each other, so the theft is relayed. They also say when they
 //! have anything to steal, which saves asking those that would say no.
 
-use rand::seq::IndexedRandom;
-
-use super::Random;
 use super::partition::Partition;
+use super::{Random, draw};
 use crate::{Theft, WorkerId};
 
 #[derive(Debug)]
@@ -36,7 +34,7 @@ impl Stealing {
     pub(super) fn find_victim(&mut self, mut theft: Theft) -> Option<(WorkerId, Theft)> {
         while self.blocked > 0 && theft.tries > 0 {
             theft.tries -= 1;
-            let victim = *self.general.choose(&mut self.random)?;
+            let victim = draw(&self.general, &mut self.random)?;
             if self.is_blocked[victim.0 as usize] && victim != theft.thief {
                 return Some((victim, theft));
             }

@@ -71,6 +71,10 @@ impl Unbound {
         is_full.then(|| std::mem::take(&mut want.watchers))
     }
 
+    pub(super) fn owes_nothing(&self) -> bool {
+        self.uncovered.is_empty() && self.declines.is_empty()
+    }
+
     /// Call this before sending more probes, or a decline could be taken to be about those.
     pub(super) fn send_declines(&mut self, partition: &Partition, out: &mut Orders) {
         for (worker, job) in self.declines.drain(..) {

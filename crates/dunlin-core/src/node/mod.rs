@@ -14,7 +14,7 @@ use self::running::Running;
 use crate::slim_map::SlimMap;
 use crate::{
     AttemptId, Ended, Grant, Hello, Incarnation, Instant, JobId, Mode, Order, Outcome, Report,
-    Resources, Started, TaskIndex, Usage,
+    Resources, Started, TaskIndex, Usage, cache,
 };
 
 /// What a node wants done to processes.
@@ -60,19 +60,25 @@ impl<C> Default for NodeEffects<C> {
 /// [`handle_exit`](Self::handle_exit). Time must not go back.
 #[derive(Debug)]
 pub struct Node<C = ()> {
-    identity: String,
-    name: String,
-    incarnation: Incarnation,
-    grace: Duration,
+    /// Boxed, out of the way of what every event touches.
+    cold: Box<Cold>,
     room: Room,
-    free_gpus: BTreeSet<u16>,
     /// Grants that were fetched ahead, in the order that they will start.
     queue: VecDeque<Grant<C>>,
     probes: Probes,
     running: SlimMap<AttemptId, Running>,
-    timers: BTreeSet<(Instant, AttemptId)>,
     unacknowledged: SlimMap<AttemptId, Ended>,
     dismissed: bool,
+}
+
+#[derive(Debug)]
+struct Cold {
+    identity: String,
+    name: String,
+    incarnation: Incarnation,
+    grace: Duration,
+    free_gpus: BTreeSet<u16>,
+    timers: BTreeSet<(Instant, AttemptId)>,
 }
 
 impl<C: Clone> Node<C> {
@@ -84,17 +90,14 @@ impl<C: Clone> Node<C> {
         capacity: Resources,
         grace: Duration,
     ) -> Self {
+        let (free_gpus, timers) =
+            ((0..=u16::MAX).take(capacity.gpus as usize).collect(), BTreeSet::new());
         Self {
-            identity,
-            name,
-            incarnation,
-            free_gpus: (0..=u16::MAX).take(capacity.gpus as usize).collect(),
-            grace,
+            cold: Box::new(Cold { identity, name, incarnation, grace, free_gpus, timers }),
             room: Room::new(capacity),
             queue: VecDeque::new(),
             probes: Probes::default(),
             running: SlimMap::default(),
-            timers: BTreeSet::new(),
             unacknowledged: SlimMap::default(),
             dismissed: false,
         }
@@ -106,9 +109,9 @@ impl<C: Clone> Node<C> {
         let running = self.running.iter();
         out.reports.clear();
         out.reports.push(Report::Hello(Box::new(Hello {
-            identity: self.identity.clone(),
-            name: self.name.clone(),
-            incarnation: self.incarnation,
+            identity: self.cold.identity.clone(),
+            name: self.cold.name.clone(),
+            incarnation: self.cold.incarnation,
             capacity: self.room.capacity.clone(),
             takes_probes: true,
             running: running.map(|(attempt, run)| Started { attempt, at: run.started }).collect(),
@@ -169,7 +172,7 @@ impl<C: Clone> Node<C> {
     ) {
         let Some(run) = self.detach(attempt) else { return };
         let started = Some(run.started);
-        self.free_gpus.extend(&run.gpus);
+        self.cold.free_gpus.extend(&run.gpus);
         let ended = Ended { attempt, started, at: now, outcome: run.verdict(outcome), usage };
         self.unacknowledged.insert(attempt, ended.clone());
         out.reports.push(Report::Ended(ended));
@@ -188,15 +191,31 @@ impl<C: Clone> Node<C> {
     }
 
     pub fn handle_timeout(&mut self, now: Instant, out: &mut NodeEffects<C>) {
-        let grace = self.grace;
-        while let Some(&(_, attempt)) = self.timers.first().filter(|(due, _)| *due <= now) {
+        let grace = self.cold.grace;
+        while let Some(&(_, attempt)) = self.cold.timers.first().filter(|(due, _)| *due <= now) {
             self.change(attempt, |run| run.fire_timer(now, grace, &mut out.actions));
         }
     }
 
     /// An idle node has none.
     pub fn next_timeout(&self) -> Option<Instant> {
-        self.timers.first().map(|(due, _)| *due)
+        self.cold.timers.first().map(|(due, _)| *due)
+    }
+
+    /// A hint that a probe will soon come. See [`cache`].
+    pub fn warm_for_probe(&self) {
+        cache::warm(&self.probes);
+        cache::warm(&self.room);
+    }
+
+    /// A hint that its queue of probes will soon be needed, for once the node itself is warm.
+    pub fn warm_queue(&self) {
+        self.probes.warm();
+    }
+
+    /// The job that it will probably ask for next.
+    pub fn next_job(&self) -> Option<JobId> {
+        self.probes.next_job()
     }
 
     /// How many tasks wait here for their turn.
@@ -218,6 +237,9 @@ impl<C: Clone> Node<C> {
     }
 
     fn start_queued(&mut self, now: Instant, out: &mut NodeEffects<C>) {
+        if self.queue.is_empty() {
+            return;
+        }
         while let Some(mut grant) = self.queue.pop_front() {
             self.start_what_fits(now, &mut grant, false, out);
             if !grant.tasks.is_empty() {
@@ -226,7 +248,7 @@ impl<C: Clone> Node<C> {
             }
         }
         // Only the scheduler can tell whether a free CPU should be held for them, or lent out.
-        if !self.queue.is_empty() && self.room.has_free_cpu() {
+        if self.room.has_free_cpu() {
             self.give_back_queue(out);
         }
     }
@@ -245,7 +267,7 @@ impl<C: Clone> Node<C> {
             let attempt =
                 AttemptId { job: grant.job, task: TaskIndex(task), number: grant.attempt };
             let gpus: Vec<_> =
-                (0..grant.request.gpus).filter_map(|_| self.free_gpus.pop_first()).collect();
+                (0..grant.request.gpus).filter_map(|_| self.cold.free_gpus.pop_first()).collect();
             self.attach(Running::new(now, attempt, grant, gpus.clone(), is_long));
             let (request, command) = (grant.request.clone(), grant.command.clone());
             out.actions.push(Action::Start { attempt, request, gpus, command });
@@ -269,7 +291,7 @@ impl<C: Clone> Node<C> {
             self.give_back_queue(out);
         }
         let of_job = self.running.keys().filter(|attempt| attempt.job == job);
-        let grace = self.grace;
+        let grace = self.cold.grace;
         for attempt in of_job.collect::<Vec<_>>() {
             self.change(attempt, |run| {
                 run.set_time_limit(time_limit);
@@ -286,7 +308,7 @@ impl<C: Clone> Node<C> {
         out.reports.push(Report::Leaving);
         self.probes.forget(&mut self.room);
         self.give_back_queue(out);
-        let grace = self.grace;
+        let grace = self.cold.grace;
         for attempt in self.running.keys().collect::<Vec<_>>() {
             self.change(attempt, |run| {
                 run.terminate(now, grace, Outcome::WorkerLost, &mut out.actions);
@@ -304,7 +326,7 @@ impl<C: Clone> Node<C> {
 
     fn attach(&mut self, run: Running) {
         self.room.book(&run.booking(), run.is_long);
-        self.timers.extend(run.timer().map(|due| (due, run.attempt)));
+        self.cold.timers.extend(run.timer().map(|due| (due, run.attempt)));
         self.running.insert(run.attempt, run);
     }
 
@@ -312,7 +334,7 @@ impl<C: Clone> Node<C> {
         let run = self.running.remove(attempt)?;
         self.room.release(&run.booking(), run.is_long);
         if let Some(due) = run.timer() {
-            self.timers.remove(&(due, attempt));
+            self.cold.timers.remove(&(due, attempt));
         }
         Some(run)
     }

@@ -12,7 +12,7 @@ use super::eagle;
 use super::room::Room;
 use crate::{
     ClearWorkers, Deal, Discipline, JobId, Length, MilliCpus, Probe, ProbeOrder, ProbeReport,
-    Report, Resources, Theft,
+    Report, Resources, Theft, cache,
 };
 
 #[derive(Debug)]
@@ -93,6 +93,17 @@ impl Probes {
             self.holds.remove(at);
         }
         is_long
+    }
+
+    pub(super) fn warm(&self) {
+        if let Some((front, back)) = self.queue.front().zip(self.queue.back()) {
+            cache::warm(front);
+            cache::warm(back);
+        }
+    }
+
+    pub(super) fn next_job(&self) -> Option<JobId> {
+        self.queue.front().map(|entry| entry.probe.job)
     }
 
     /// Ends the deal.
@@ -229,8 +240,9 @@ impl Probes {
         let run = self.queue.range(first..).take_while(|entry| entry.probe.is_short()).count();
         let probes = self.queue.drain(first..first + run).map(|entry| entry.probe).collect();
         self.short_entries -= run as u32;
+        self.is_blocked = self.short_entries > 0 && self.long_cpus + room.long_cpus > 0;
+        self.report(ProbeReport::Surrendered { theft, probes, is_blocked: self.is_blocked }, out);
         self.advance(room, out);
-        self.report(ProbeReport::Surrendered(theft, probes), out);
     }
 
     /// Under Eagle, a short probe is turned away if long work leaves it no CPUs.

@@ -45,6 +45,10 @@ impl Reservation {
         }
     }
 
+    pub(super) fn spans_workers(&self) -> bool {
+        self.spare.len() > 1
+    }
+
     fn is_over_by_start(&self, end: Instant) -> bool {
         end != Instant::NEVER && end <= self.start
     }
@@ -127,11 +131,10 @@ impl Scheduler {
     /// When each task that is running on the worker should end, with its job. One that has
     /// overrun is due at any moment.
     fn releases<'a>(&'a self, worker: &'a Worker) -> impl Iterator<Item = (Instant, &'a LiveJob)> {
-        worker.tasks.keys().filter_map(|(id, task)| {
+        worker.tasks.iter().filter_map(|((id, _), granted)| {
             let job = &self.jobs[&id];
-            let granted = &job.granted[&task];
             let end = granted.since.after(job.spec.expected_runtime()).max(self.now);
-            (granted.booking == Booking::Whole).then_some((end, job))
+            (granted.booking == Booking::Whole).then_some((end, &**job))
         })
     }
 }

@@ -6,7 +6,7 @@ use super::Scheduler;
 use super::backfill::Reservation;
 use super::live_job::{Booking, Granted, LiveJob};
 use super::queue::Rank;
-use crate::{Grant, Holder, JobId, Order, Placement, Policy, Record, TaskState, WorkerId};
+use crate::{Grant, Holder, JobId, Order, Placement, Policy, TaskState, WorkerId};
 
 /// How many shapes one pass steps over, so that its cost doesn't grow with the queue.
 const BACKFILL_DEPTH: usize = 500;
@@ -24,6 +24,10 @@ struct Passed {
 }
 
 impl Scheduler {
+    pub(super) fn has_work_for_dispatch(&self) -> bool {
+        !(self.workers.are_full() && self.prefetch.is_idle())
+    }
+
     pub(super) fn dispatch(&mut self) {
         self.recall_what_is_overtaken();
         let mut passed = Passed::default();
@@ -62,6 +66,10 @@ impl Scheduler {
             };
             if let Some(reservation) = &mut self.reservation {
                 allowed.iter().for_each(|id| reservation.note_backfill(self.now, &job.spec, *id));
+            }
+            // A gang could now do better by claiming other workers.
+            if self.reservation.as_ref().is_some_and(Reservation::spans_workers) {
+                (passed.considered, passed.has_reservation) = (0, false);
             }
             (seats, placement) = (allowed, Placement::Backfill);
         }
@@ -104,8 +112,6 @@ impl Scheduler {
         let (task, tries) = job.take_next_task();
         let holder = Holder { worker, placement, started: None };
         let ahead = placement == Placement::Ahead;
-        let state = Some(TaskState::Granted(tries, holder));
-        self.out.records.push(Record::Task { job: id, task, state });
 
         match self.out.orders.last_mut() {
             Some((link, Order::Grant(last)))
@@ -130,6 +136,7 @@ impl Scheduler {
             }
         }
 
+        self.set_task(id, task, Some(TaskState::Granted(tries, holder)));
         let booking = if ahead { Booking::Nothing } else { Booking::Whole };
         self.hold(id, task, Granted { tries, holder, booking, since: self.now });
         self.reservation.take_if(|reservation| reservation.job == id);

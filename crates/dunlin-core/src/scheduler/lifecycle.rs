@@ -6,8 +6,8 @@ use std::mem;
 use super::Scheduler;
 use super::live_job::{Booking, Granted, LiveJob};
 use crate::{
-    Closure, Ended, Instant, JobId, JobState, Outcome, Policy, Record, StoredJob, TaskIndex,
-    TaskState, Tries,
+    Closure, Ended, JobId, JobState, Outcome, Policy, Record, StoredJob, TaskIndex, TaskState,
+    Tries, WorkerId,
 };
 
 /// Stops a task that takes its worker down each time from being requeued for ever.
@@ -31,7 +31,7 @@ impl Scheduler {
             _ => None,
         }));
         let booking = job.running_booking();
-        self.jobs.insert(id, job);
+        self.jobs.insert(id, Box::new(job));
         for (task, state) in tasks {
             if let TaskState::Granted(tries, holder) = state {
                 let since = holder.started.unwrap_or(self.now);
@@ -43,12 +43,12 @@ impl Scheduler {
     /// Enters a granted task in its job's and its worker's books.
     pub(super) fn hold(&mut self, id: JobId, task: TaskIndex, granted: Granted) {
         let Some(job) = self.jobs.get_mut(&id) else { return };
-        job.granted.insert(task, granted);
+        job.granted += 1;
         if let Some(hawk) = &mut self.hawk {
             hawk.book(granted.holder.worker, (id, task), &job.spec, granted.since);
         }
         self.workers.change(granted.holder.worker, |worker| {
-            worker.tasks.insert((id, task), ());
+            worker.tasks.insert((id, task), granted);
             worker.booked += &granted.booking.of(&job.spec.request);
         });
         if granted.booking == Booking::Nothing {
@@ -58,41 +58,38 @@ impl Scheduler {
     }
 
     /// Undoes [`hold`](Self::hold).
-    fn release(&mut self, id: JobId, task: TaskIndex) -> Option<Granted> {
+    fn release(&mut self, worker: WorkerId, id: JobId, task: TaskIndex) -> Option<Granted> {
         let job = self.jobs.get_mut(&id)?;
-        let granted = job.granted.remove(&task)?;
+        let granted = self.workers[worker].tasks.remove((id, task))?;
+        job.granted -= 1;
         if let Some(hawk) = &mut self.hawk {
-            hawk.release(self.now, granted.holder.worker, (id, task));
+            hawk.release(self.now, worker, (id, task));
         }
-        self.workers.change(granted.holder.worker, |worker| {
-            worker.tasks.remove((id, task));
-            worker.booked -= &granted.booking.of(&job.spec.request);
-        });
+        self.workers.change(worker, |it| it.booked -= &granted.booking.of(&job.spec.request));
         if granted.booking == Booking::Nothing {
             let rank = job.rank();
-            self.leave_pipeline(granted.holder.worker, rank, task);
+            self.leave_pipeline(worker, rank, task);
         }
         Some(granted)
     }
 
-    pub(super) fn rebook(&mut self, id: JobId, task: TaskIndex, booking: Booking, since: Instant) {
-        if let Some(granted) = self.release(id, task) {
-            self.hold(id, task, Granted { booking, since, ..granted });
-        }
+    pub(super) fn rebook(&mut self, id: JobId, task: TaskIndex, granted: Granted) {
+        self.release(granted.holder.worker, id, task);
+        self.hold(id, task, granted);
     }
 
     /// Requeues a task that is known never to have started.
-    pub(super) fn take_back(&mut self, id: JobId, task: TaskIndex) {
-        if let Some(granted) = self.release(id, task) {
+    pub(super) fn take_back(&mut self, worker: WorkerId, id: JobId, task: TaskIndex) {
+        if let Some(granted) = self.release(worker, id, task) {
             self.set_task(id, task, Some(TaskState::Waiting(granted.tries)));
             self.settle(id);
         }
     }
 
     /// Records a result, and decides whether the task runs again.
-    pub(super) fn conclude(&mut self, ended: Ended) {
+    pub(super) fn conclude(&mut self, worker: WorkerId, ended: Ended) {
         let (id, task) = (ended.attempt.job, ended.attempt.task);
-        let Some(Granted { tries, holder, .. }) = self.release(id, task) else { return };
+        let Some(Granted { tries, holder, .. }) = self.release(worker, id, task) else { return };
         let Some(job) = self.jobs.get_mut(&id) else { return };
         job.progress.running -= u32::from(holder.started.is_some());
         job.progress.started = job.progress.started.or(ended.started);
@@ -115,8 +112,9 @@ impl Scheduler {
         job.progress.failed += u32::from(failed);
         let gives_up = failed && job.spec.max_fails.is_some_and(|most| job.progress.failed >= most);
 
-        let (worker, placement) = (holder.worker, holder.placement);
-        self.out.records.push(Record::Attempt { ended, worker, placement });
+        if !self.has_no_store {
+            self.out.records.push(Record::Attempt { ended, worker, placement: holder.placement });
+        }
         self.set_task(id, task, state);
         if gives_up {
             self.close(id, Closure::TooManyFailures);
@@ -124,11 +122,16 @@ impl Scheduler {
         self.settle(id);
     }
 
+    #[inline]
     pub(super) fn set_task(&mut self, id: JobId, task: TaskIndex, state: Option<TaskState>) {
-        if let (Some(TaskState::Waiting(tries)), Some(job)) = (state, self.jobs.get_mut(&id)) {
+        if let Some(TaskState::Waiting(tries)) = state
+            && let Some(job) = self.jobs.get_mut(&id)
+        {
             job.again.insert(task, tries);
         }
-        self.out.records.push(Record::Task { job: id, task, state });
+        if !self.has_no_store {
+            self.out.records.push(Record::Task { job: id, task, state });
+        }
     }
 
     /// Starts no more of the job's tasks, and ends those that run. [`settle`](Self::settle) next.
@@ -144,11 +147,12 @@ impl Scheduler {
     pub(super) fn steer(&mut self, id: JobId) {
         let Some(job) = self.jobs.get(&id) else { return };
         let (order, booking, now) = (job.steering(), job.running_booking(), self.now);
-        let workers: BTreeSet<_> = job.granted.values().map(|held| held.holder.worker).collect();
-        let outdated = |held: &Granted| held.holder.started.is_some() && held.booking != booking;
-        let tasks = job.granted.iter().filter(|(_, held)| outdated(held)).map(|(task, _)| *task);
-        for task in tasks.collect::<Vec<_>>() {
-            self.rebook(id, task, booking, now);
+        let tasks: Vec<_> = self.workers.tasks_of(id).take(job.granted as usize).collect();
+        let workers: BTreeSet<_> = tasks.iter().map(|(_, held)| held.holder.worker).collect();
+        for (task, held) in tasks {
+            if held.holder.started.is_some() && held.booking != booking {
+                self.rebook(id, task, Granted { booking, since: now, ..held });
+            }
         }
         for worker in workers {
             self.send(worker, order.clone());
@@ -161,8 +165,7 @@ impl Scheduler {
         let (mut next, mut affected) = (Some(id), Vec::new());
         while let Some(id) = next {
             self.note_change(id);
-            let is_over = |job: &LiveJob| job.granted.is_empty() && !job.has_waiting_tasks();
-            if self.jobs.get(&id).is_some_and(is_over) {
+            if self.jobs.get(&id).is_some_and(|job| job.granted == 0 && !job.has_waiting_tasks()) {
                 affected.append(&mut self.end(id));
             }
             next = affected.pop();
@@ -188,23 +191,22 @@ impl Scheduler {
         job.dependents
     }
 
+    /// Has the job's progress recorded at the next poll, and tells the policy what it could start.
     pub(super) fn note_change(&mut self, id: JobId) {
-        if self.jobs.get_mut(&id).is_some_and(|job| !mem::replace(&mut job.changed, true)) {
+        let Some(job) = self.jobs.get_mut(&id) else { return };
+        if !self.has_no_store && !mem::replace(&mut job.changed, true) {
             self.changed.push(id);
         }
-        self.update_queue(id);
-    }
-
-    pub(super) fn update_queue(&mut self, id: JobId) {
-        let Some(job) = self.jobs.get_mut(&id) else { return };
         let tasks = job.grantable();
-        self.offer(id, tasks);
+        if tasks != job.offered || self.rules.policy == Policy::Fair {
+            self.offer(id, tasks);
+        }
     }
 
     /// Tells the policy how many tasks the job could start. Offer none before its spec changes.
     pub(super) fn offer(&mut self, id: JobId, tasks: u32) {
         let Some(job) = self.jobs.get_mut(&id) else { return };
-        let running = if self.rules.policy == Policy::Fair { job.granted.len() } else { 0 };
+        let running = if self.rules.policy == Policy::Fair { job.granted } else { 0 };
         let rank = (tasks > 0).then(|| job.rank().with_running(running));
         if rank != job.queued_as.map(|(rank, _)| rank) {
             let new = rank.map(|rank| (rank, self.queue.insert(rank, &job.spec)));
@@ -212,9 +214,8 @@ impl Scheduler {
                 self.queue.remove(rank, shape);
             }
         }
-        if let Some(hawk) = &mut self.hawk
-            && mem::replace(&mut job.offered, tasks) != tasks
-        {
+        job.offered = tasks;
+        if let Some(hawk) = &mut self.hawk {
             hawk.set_demand(id, &job.spec, tasks);
         }
     }

@@ -1,14 +1,9 @@
-//! An unfinished job. Its size follows the tasks in flight, not the length of its array.
+//! An unfinished job. Its size doesn't follow the length of its array.
 
 use std::collections::BTreeMap;
 
-use rustc_hash::FxHashMap;
-
 use super::queue::{Rank, ShapeId};
-use crate::{
-    AttemptId, Holder, Instant, JobId, JobSpec, Mode, Order, Progress, Resources, TaskIndex, Tries,
-    WorkerId,
-};
+use crate::{Holder, Instant, JobId, JobSpec, Mode, Order, Progress, Resources, TaskIndex, Tries};
 
 #[derive(Debug)]
 pub(super) struct LiveJob {
@@ -17,12 +12,13 @@ pub(super) struct LiveJob {
     pub(super) progress: Progress,
     /// Tasks that were granted before and wait again. They go before the fresh ones.
     pub(super) again: BTreeMap<TaskIndex, Tries>,
-    pub(super) granted: FxHashMap<TaskIndex, Granted>,
+    /// How many are with workers, in whose books they stand.
+    pub(super) granted: u32,
     pub(super) waits_for: Vec<JobId>,
     pub(super) dependents: Vec<JobId>,
     /// Where the queue has it, while it has a task to grant.
     pub(super) queued_as: Option<(Rank, ShapeId)>,
-    /// How many tasks Hawk was last told that it could start.
+    /// How many tasks the policy was last told that it could start.
     pub(super) offered: u32,
     pub(super) changed: bool,
 }
@@ -34,13 +30,6 @@ pub(super) struct Granted {
     pub(super) booking: Booking,
     /// When it started or last resumed, as near as is known.
     pub(super) since: Instant,
-}
-
-impl Granted {
-    /// Whether it is this very attempt, on this worker.
-    pub(super) fn is(&self, worker: WorkerId, attempt: AttemptId) -> bool {
-        self.holder.worker == worker && self.tries.attempt == attempt.number
-    }
 }
 
 /// What a granted task takes from its worker's capacity.
@@ -70,7 +59,7 @@ impl LiveJob {
             spec: JobSpec { time_limit: progress.time_limit, ..spec },
             progress,
             again: BTreeMap::new(),
-            granted: FxHashMap::default(),
+            granted: 0,
             waits_for: Vec::new(),
             dependents: Vec::new(),
             queued_as: None,
@@ -89,7 +78,7 @@ impl LiveJob {
     }
 
     pub(super) fn is_at_its_limit(&self) -> bool {
-        self.spec.max_running.is_some_and(|limit| self.granted.len() >= limit as usize)
+        self.spec.max_running.is_some_and(|limit| self.granted >= limit)
     }
 
     /// How many tasks it would start now, given the room.
@@ -98,8 +87,7 @@ impl LiveJob {
             return 0;
         }
         let waiting = self.spec.tasks.saturating_sub(self.progress.fresh) + self.again.len() as u32;
-        let granted = self.granted.len() as u32;
-        self.spec.max_running.map_or(waiting, |most| waiting.min(most.saturating_sub(granted)))
+        self.spec.max_running.map_or(waiting, |most| waiting.min(most.saturating_sub(self.granted)))
     }
 
     /// How many tasks must find room together.

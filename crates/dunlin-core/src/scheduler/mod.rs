@@ -30,7 +30,9 @@ pub use self::why::Wait;
 pub use self::workers::WorkerLoad;
 use self::workers::Workers;
 use crate::hawk::Hawk;
-use crate::{Instant, JobId, LinkId, Order, Record, Rules, StoredJob, StoredWorker, WorkerId};
+use crate::{
+    Instant, JobId, LinkId, Order, Record, Rules, StoredJob, StoredWorker, WorkerId, cache,
+};
 
 /// The caller's buffer for what a [`Scheduler`] wants.
 #[derive(Debug, Default)]
@@ -48,7 +50,7 @@ pub struct Effects {
 pub struct Scheduler {
     now: Instant,
     rules: Rules,
-    jobs: FxHashMap<JobId, LiveJob>,
+    jobs: FxHashMap<JobId, Box<LiveJob>>,
     queue: Queue,
     workers: Workers,
     reservation: Option<Reservation>,
@@ -57,10 +59,10 @@ pub struct Scheduler {
     hawk: Option<Hawk>,
     deals: u32,
     stopping: bool,
-    /// Jobs whose progress is to be recorded, and workers whose results are to be acknowledged,
-    /// so that a batch of events costs one record or message each.
+    /// Whether to record only the ends of jobs.
+    has_no_store: bool,
+    /// Jobs whose progress is to be recorded, so that a batch of events costs each one record.
     changed: Vec<JobId>,
-    owed_acknowledgement: Vec<WorkerId>,
     out: Effects,
 }
 
@@ -77,29 +79,39 @@ impl Scheduler {
         for job in jobs {
             let id = job.id;
             scheduler.adopt(job);
-            scheduler.update_queue(id);
+            scheduler.offer(id, scheduler.jobs[&id].grantable());
         }
         scheduler
+    }
+
+    /// For a replay, which never restarts. Of jobs and tasks it records only that a job has ended.
+    pub fn without_store(rules: Rules) -> Self {
+        Self { rules, has_no_store: true, ..Self::default() }
     }
 
     /// Grants what can be granted, and appends everything that is wanted since the last call.
     pub fn poll(&mut self, now: Instant, out: &mut Effects) {
         self.now = now;
-        while let Some(id) = self.owed_acknowledgement.pop() {
-            let attempts = mem::take(&mut self.workers[id].unacknowledged);
-            self.send(id, Order::Acknowledge(attempts));
+        if self.has_work_for_dispatch() {
+            self.dispatch();
         }
-        self.dispatch();
         self.send_probes();
-        for id in self.changed.drain(..) {
-            if let Some(job) = self.jobs.get_mut(&id)
-                && mem::take(&mut job.changed)
-            {
-                self.out.records.push(Record::Job { job: id, progress: job.progress });
-            }
+        if !self.changed.is_empty() {
+            self.record_progress();
         }
         hand_over(&mut self.out.records, &mut out.records);
         hand_over(&mut self.out.orders, &mut out.orders);
+    }
+
+    /// A hint that a report will soon come on this link. See [`cache`].
+    pub fn warm(&self, link: LinkId) {
+        self.workers.guess_on_link(link).into_iter().for_each(cache::warm);
+        self.hawk.iter().for_each(|hawk| hawk.warm(WorkerId(link.0 as u32)));
+    }
+
+    /// A hint that a report about this job will soon come.
+    pub fn warm_job(&self, job: JobId) {
+        self.jobs.get(&job).inspect(|job| cache::warm::<LiveJob>(job));
     }
 
     pub fn rules(&self) -> Rules {
@@ -118,7 +130,18 @@ impl Scheduler {
         self.workers.iter().map(|worker| worker.load())
     }
 
+    fn record_progress(&mut self) {
+        for id in self.changed.drain(..) {
+            if let Some(job) = self.jobs.get_mut(&id)
+                && mem::take(&mut job.changed)
+            {
+                self.out.records.push(Record::Job { job: id, progress: job.progress });
+            }
+        }
+    }
+
     /// An order for a worker with no link is dropped. Its next hello shows what it missed.
+    #[inline]
     fn send(&mut self, worker: WorkerId, order: Order) {
         if let Some(link) = self.workers[worker].link {
             self.out.orders.push((link, order));
@@ -128,5 +151,9 @@ impl Scheduler {
 
 /// Appends, without a copy if there is nothing to append to.
 fn hand_over<T>(from: &mut Vec<T>, to: &mut Vec<T>) {
-    if to.is_empty() { mem::swap(from, to) } else { to.append(from) }
+    match (from.is_empty(), to.is_empty()) {
+        (true, _) => {}
+        (false, true) => mem::swap(from, to),
+        (false, false) => to.append(from),
+    }
 }

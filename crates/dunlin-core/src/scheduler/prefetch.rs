@@ -45,6 +45,12 @@ pub(super) struct Prefetch {
     furthest: BTreeSet<(Rank, WorkerId)>,
 }
 
+impl Prefetch {
+    pub(super) fn is_idle(&self) -> bool {
+        self.hungry.is_empty() && self.furthest.is_empty()
+    }
+}
+
 impl Scheduler {
     pub(super) fn fetch_ahead(&mut self) {
         while let Some(id) = self.prefetch.hungry.pop_first() {

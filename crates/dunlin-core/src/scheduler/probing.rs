@@ -2,7 +2,6 @@
 //! grants like any other.
 
 use super::Scheduler;
-use super::live_job::LiveJob;
 use crate::hawk::{Binding, Hawk, Member};
 use crate::{Decider, Length, Order, Placement, ProbeOrder, ProbeReport, WorkerId};
 
@@ -67,13 +66,12 @@ impl Scheduler {
         self.deals = self.deals.wrapping_add(1);
         let mut hawk = Hawk::deal(self.rules, self.deals, members.collect(), &mut self.out.orders);
 
-        let mut jobs: Vec<&mut LiveJob> = self.jobs.values_mut().collect();
+        for (task, held) in self.workers.iter().flat_map(|worker| worker.tasks.iter()) {
+            hawk.book(held.holder.worker, task, &self.jobs[&task.0].spec, held.since);
+        }
+        let mut jobs: Vec<_> = self.jobs.values_mut().collect();
         jobs.sort_unstable_by_key(|job| job.rank());
         for job in jobs {
-            for (task, held) in &job.granted {
-                hawk.book(held.holder.worker, (job.id, *task), &job.spec, held.since);
-            }
-            job.offered = job.grantable();
             hawk.set_demand(job.id, &job.spec, job.offered);
         }
         self.hawk = Some(hawk);

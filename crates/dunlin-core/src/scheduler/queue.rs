@@ -26,8 +26,8 @@ impl Rank {
         Self { priority: Reverse(priority), running: 0, job }
     }
 
-    pub(super) fn with_running(self, tasks: usize) -> Self {
-        Self { running: tasks as u32, ..self }
+    pub(super) fn with_running(self, running: u32) -> Self {
+        Self { running, ..self }
     }
 }
 

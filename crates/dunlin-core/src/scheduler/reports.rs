@@ -23,7 +23,7 @@ impl Scheduler {
                 let held = self.workers[worker].tasks.keys();
                 let held: Vec<_> =
                     held.filter(|(id, task)| *id == job && tasks.contains(&task.0)).collect();
-                held.into_iter().for_each(|(job, task)| self.returned(job, task));
+                held.into_iter().for_each(|(job, task)| self.returned(worker, job, task));
             }
             (Report::MemoryShort(short), Some(worker)) => self.workers[worker].memory_short = short,
             (Report::Leaving, Some(worker)) => self.see_off(worker),
@@ -85,7 +85,7 @@ impl Scheduler {
             jobs.insert(started.attempt.job);
             self.started(id, started);
         }
-        unheard_of.into_iter().for_each(|(job, task)| self.returned(job, task));
+        unheard_of.into_iter().for_each(|(job, task)| self.returned(id, job, task));
         for job in jobs {
             if let Some(order) = self.jobs.get(&job).map(|job| job.steering()) {
                 self.send(id, order);
@@ -95,57 +95,57 @@ impl Scheduler {
 
     /// Any granted task may have started unseen, so each one uses up its attempt's number.
     fn lose_tasks_of(&mut self, worker: WorkerId) {
-        for (job, task) in self.workers[worker].tasks.keys().collect::<Vec<_>>() {
-            let Granted { tries, holder, .. } = self.jobs[&job].granted[&task];
-            self.conclude(Ended {
-                attempt: AttemptId { job, task, number: tries.attempt },
-                started: holder.started,
-                at: self.now,
-                outcome: Outcome::WorkerLost,
-                usage: None,
-            });
+        let held = self.workers[worker].tasks.iter().map(|(task, held)| (task, *held));
+        for ((job, task), Granted { tries, holder, .. }) in held.collect::<Vec<_>>() {
+            let attempt = AttemptId { job, task, number: tries.attempt };
+            let (started, outcome) = (holder.started, Outcome::WorkerLost);
+            self.conclude(worker, Ended { attempt, started, at: self.now, outcome, usage: None });
         }
     }
 
     fn started(&mut self, worker: WorkerId, Started { attempt, at }: Started) {
-        let AttemptId { job: id, task, .. } = attempt;
-        let Some(job) = self.jobs.get_mut(&id) else { return };
+        let AttemptId { job: id, task, number } = attempt;
         let is_news =
-            |held: &&mut Granted| held.is(worker, attempt) && held.holder.started.is_none();
-        let Some(granted) = job.granted.get_mut(&task).filter(is_news) else { return };
-        (granted.holder.started, granted.since) = (Some(at), at);
-        let (granted, booking) = (*granted, job.running_booking());
+            |held: &&mut Granted| held.tries.attempt == number && held.holder.started.is_none();
+        let held = self.workers[worker].tasks.get_mut((id, task)).filter(is_news);
+        let Some((held, job)) = held.zip(self.jobs.get_mut(&id)) else { return };
+        (held.holder.started, held.since) = (Some(at), at);
         job.progress.running += 1;
         job.progress.started.get_or_insert(at);
-        if granted.booking != booking {
-            self.rebook(id, task, booking, at);
+        let granted = Granted { booking: job.running_booking(), ..*held };
+        if held.booking != granted.booking {
+            self.rebook(id, task, granted);
         }
         self.set_task(id, task, Some(TaskState::Granted(granted.tries, granted.holder)));
         self.note_change(id);
     }
 
     fn ended(&mut self, worker: WorkerId, ended: Ended) {
-        if self.workers[worker].unacknowledged.is_empty() {
-            self.owed_acknowledgement.push(worker);
+        match self.out.orders.last_mut() {
+            Some((link, Order::Acknowledge(attempts)))
+                if Some(*link) == self.workers[worker].link =>
+            {
+                attempts.push(ended.attempt);
+            }
+            _ => self.send(worker, Order::Acknowledge([ended.attempt].into())),
         }
-        self.workers[worker].unacknowledged.push(ended.attempt);
-
         // Otherwise it is on disk already, and only the acknowledgement was lost.
         if self.is_granted(worker, ended.attempt) {
             self.pace(worker, ended.attempt.job, ended.at - ended.started.unwrap_or_default());
-            self.conclude(ended);
+            self.conclude(worker, ended);
         }
     }
 
-    fn returned(&mut self, job: JobId, task: TaskIndex) {
-        let granted = self.jobs.get(&job).and_then(|job| job.granted.get(&task));
-        if granted.is_some_and(|granted| granted.holder.started.is_none()) {
-            self.take_back(job, task);
+    fn returned(&mut self, worker: WorkerId, job: JobId, task: TaskIndex) {
+        let held = self.workers[worker].tasks.get((job, task));
+        if held.is_some_and(|held| held.holder.started.is_none()) {
+            self.take_back(worker, job, task);
         }
     }
 
+    /// Whether this very attempt is on this worker.
     fn is_granted(&self, worker: WorkerId, attempt: AttemptId) -> bool {
-        let granted = self.jobs.get(&attempt.job).and_then(|job| job.granted.get(&attempt.task));
-        granted.is_some_and(|granted| granted.is(worker, attempt))
+        let held = self.workers[worker].tasks.get((attempt.job, attempt.task));
+        held.is_some_and(|held| held.tries.attempt == attempt.number)
     }
 }

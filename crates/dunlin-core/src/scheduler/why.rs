@@ -60,10 +60,10 @@ impl Scheduler {
             Wait::Suspended
         } else if !job.waits_for.is_empty() {
             Wait::Dependencies(job.waits_for.clone())
-        } else if !job.has_waiting_tasks() && job.progress.running as usize == job.granted.len() {
+        } else if !job.has_waiting_tasks() && job.progress.running == job.granted {
             Wait::Nothing
         } else if job.has_waiting_tasks() && job.is_at_its_limit() {
-            Wait::OwnLimit(job.granted.len() as u32)
+            Wait::OwnLimit(job.granted)
         } else if let Err(refusal) = self.check_size(&job.spec.request) {
             Wait::TooLarge(refusal)
         } else {
@@ -102,9 +102,8 @@ impl Scheduler {
 
     fn largest_holder(&self, worker: &Worker, of: &Shortfall) -> Option<JobId> {
         let mut held = BTreeMap::<JobId, u64>::new();
-        for (id, task) in worker.tasks.keys() {
-            let job = &self.jobs[&id];
-            let booked = job.granted[&task].booking.of(&job.spec.request);
+        for ((id, _), granted) in worker.tasks.iter() {
+            let booked = granted.booking.of(&self.jobs[&id].spec.request);
             *held.entry(id).or_default() += of.amount_in(&booked);
         }
         held.into_iter().max_by_key(|(id, amount)| (*amount, Reverse(*id))).map(|(id, _)| id)

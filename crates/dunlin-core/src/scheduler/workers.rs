@@ -4,13 +4,12 @@ use std::collections::BTreeSet;
 use std::ops::{Index, IndexMut};
 
 use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
 
+use super::live_job::Granted;
 use super::prefetch::Pipeline;
 use crate::slim_map::SlimMap;
 use crate::{
-    AttemptId, Bytes, Incarnation, JobId, LinkId, MilliCpus, Resources, StoredWorker, TaskIndex,
-    WorkerId,
+    Bytes, Incarnation, JobId, LinkId, MilliCpus, Resources, StoredWorker, TaskIndex, WorkerId,
 };
 
 #[derive(Debug)]
@@ -28,9 +27,8 @@ pub(super) struct Worker {
     pub(super) memory_short: bool,
     /// Its CPUs can pass the capacity, when a suspended job resumes.
     pub(super) booked: Resources,
-    pub(super) tasks: SlimMap<(JobId, TaskIndex), ()>,
+    pub(super) tasks: SlimMap<(JobId, TaskIndex), Granted>,
     pub(super) pipeline: Pipeline,
-    pub(super) unacknowledged: SmallVec<[AttemptId; 1]>,
 }
 
 /// A worker as `status` shows it.
@@ -72,9 +70,11 @@ impl Worker {
     }
 
     fn vacancy(&self) -> Option<(MilliCpus, WorkerId)> {
+        if self.is_probed || !self.is_open() || self.pipeline.len() > 0 {
+            return None;
+        }
         let free = self.capacity.cpus.0.saturating_sub(self.booked.cpus.0);
-        (!self.is_probed && self.is_open() && free > 0 && self.pipeline.len() == 0)
-            .then_some((MilliCpus(free), self.id))
+        (free > 0).then_some((MilliCpus(free), self.id))
     }
 }
 
@@ -106,7 +106,6 @@ impl Workers {
             booked: Resources::default(),
             tasks: SlimMap::default(),
             pipeline: Pipeline::default(),
-            unacknowledged: SmallVec::new(),
         });
     }
 
@@ -119,7 +118,19 @@ impl Workers {
     }
 
     pub(super) fn on_link(&self, link: LinkId) -> Option<WorkerId> {
-        self.by_link.get(&link).copied()
+        let guess = self.guess_on_link(link).filter(|worker| worker.link == Some(link));
+        guess.map(|worker| worker.id).or_else(|| self.by_link.get(&link).copied())
+    }
+
+    /// Until a link breaks, links and workers are numbered alike.
+    pub(super) fn guess_on_link(&self, link: LinkId) -> Option<&Worker> {
+        self.all.get(link.0 as usize)
+    }
+
+    /// Every task of the job that is with a worker. It looks at them all, so it is not for dispatch.
+    pub(super) fn tasks_of(&self, job: JobId) -> impl Iterator<Item = (TaskIndex, Granted)> {
+        let tasks = self.all.iter().flat_map(|worker| worker.tasks.iter());
+        tasks.filter(move |((id, _), _)| *id == job).map(|((_, task), held)| (task, *held))
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = &Worker> {
@@ -136,7 +147,6 @@ impl Workers {
             worker.newest_link = worker.newest_link.max(link);
             worker.leaving = false;
             worker.memory_short = false;
-            worker.unacknowledged.clear();
         });
     }
 

@@ -4,25 +4,30 @@
 //! Nothing fails, and the disk takes no time. Readers cut runtimes at the time limit, so no
 //! node's timer would ever fire, and none is set.
 
+mod deciders;
+mod exits;
 mod size;
 mod timeline;
-mod wires;
+mod wire;
+mod workers;
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
 use std::time::Duration;
 
 use dunlin_core::{
-    Action, AttemptId, Effects, Estimates, Incarnation, Instant, JobId, JobSpec, LinkId, Node,
-    NodeEffects, Outcome, Record, Scheduler, Settings,
+    Effects, Estimates, Instant, JobId, JobSpec, LinkId, Order, Record, Scheduler, Settings,
 };
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
+use self::deciders::Deciders;
 pub use self::size::{Fit, Size};
 pub use self::timeline::Timeline;
-use self::wires::Wires;
+use self::wire::Wire;
+use self::workers::{Reports, Workers};
 use crate::trace::{Trace, TraceJob};
+
+/// How far ahead in a batch of reports the scheduler is warmed.
+const WARM_AHEAD: usize = 6;
 
 /// When a job's first task started, and when the scheduler heard that its last had ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,142 +58,89 @@ pub fn replay(
 ) -> Result<Replayed, Stuck> {
     let mut replay = Replay::new(trace, size, settings, seed);
     while let Some(now) = replay.next_event() {
-        replay.step_nodes(now);
+        replay.step_workers(now);
         replay.step_scheduler(now, &mut on_job_done);
     }
     match replay.scheduler.unfinished_jobs() {
-        0 => Ok(Replayed { spans: replay.spans, busy_cpus: replay.busy_cpus }),
+        0 => Ok(Replayed { spans: replay.spans, busy_cpus: replay.workers.busy_cpus }),
         jobs => Err(Stuck(jobs)),
     }
 }
 
-/// The end of a task. Only the time takes part in the order, which is still repeatable.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-struct Exit {
-    at: Instant,
-    attempt: AttemptId,
-    worker: u32,
-    milli_cpus: u64,
-}
-
-impl Ord for Exit {
-    fn cmp(&self, other: &Self) -> std::cmp::Ordering {
-        self.at.cmp(&other.at)
-    }
-}
-
-impl PartialOrd for Exit {
-    fn partial_cmp(&self, other: &Self) -> Option<std::cmp::Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
-/// A job's id is its place in the trace, and a worker's link is its place in `nodes`.
+/// A job's id is its place in the trace.
 struct Replay<'a> {
     trace: &'a Trace,
     size: Size,
     settings: &'a Settings,
     scheduler: Scheduler,
     effects: Effects,
-    nodes: Vec<Node>,
-    node_effects: NodeEffects,
-    wires: Wires,
-    exits: BinaryHeap<Reverse<Exit>>,
-    submitted: usize,
+    deciders: Deciders,
+    orders: Wire<Vec<(LinkId, Order)>>,
+    workers: Workers<'a>,
+    reports: Wire<Reports>,
+    next_submit: Instant,
     /// Apart from the policy's draws, so that every policy gets the same estimates.
     estimate_errors: ChaCha8Rng,
     spans: Vec<Option<Span>>,
-    busy_cpus: Timeline,
 }
 
 impl<'a> Replay<'a> {
-    /// The workers have joined before the first job comes.
     fn new(trace: &'a Trace, size: Size, settings: &'a Settings, seed: u64) -> Self {
-        let origin = trace.jobs.first().map_or(Instant(0), |job| job.submit);
-        let mut scheduler = Scheduler::restore(origin, settings.rules(seed), [], []);
-        let mut node_effects = NodeEffects::default();
-        let join = |index: u32| {
-            let (name, grace) = (index.to_string(), settings.worker.grace);
-            let mut node = Node::new(name.clone(), name, Incarnation(0), size.capacity(), grace);
-            node.handle_connect(&mut node_effects);
-            for report in node_effects.reports.drain(..) {
-                scheduler.handle_report(origin, LinkId(index.into()), report);
-            }
-            node
-        };
+        let origin = trace.jobs.first().map_or(Instant::NEVER, |job| job.submit);
+        let mut scheduler = Scheduler::without_store(settings.rules(seed));
+        let delay_us = settings.sim.delay.as_micros() as u64;
         Self {
-            nodes: (0..size.workers).map(join).collect(),
+            workers: Workers::join(origin, size, settings, &mut scheduler),
             trace,
             size,
             settings,
             scheduler,
             effects: Effects::default(),
-            node_effects,
-            wires: Wires::new(settings.sim),
-            exits: BinaryHeap::new(),
-            submitted: 0,
+            deciders: Deciders::new(settings.sim.decision_cost),
+            orders: Wire::new(delay_us),
+            reports: Wire::new(delay_us),
+            next_submit: origin,
             estimate_errors: ChaCha8Rng::seed_from_u64(seed),
             spans: vec![None; trace.jobs.len()],
-            busy_cpus: Timeline::new(origin),
         }
     }
 
     fn next_event(&self) -> Option<Instant> {
-        let submit = self.trace.jobs.get(self.submitted).map_or(Instant::NEVER, |job| job.submit);
-        let exit = self.exits.peek().map_or(Instant::NEVER, |exit| exit.0.at);
-        Some(submit.min(exit).min(self.wires.next_arrival())).filter(|at| *at != Instant::NEVER)
+        let at_workers = self.workers.next_exit().min(self.orders.next_arrival());
+        Some(at_workers.min(self.next_at_scheduler())).filter(|at| *at != Instant::NEVER)
     }
 
-    fn step_nodes(&mut self, now: Instant) {
-        while self.exits.peek().is_some_and(|exit| exit.0.at <= now)
-            && let Some(Reverse(Exit { attempt, worker, milli_cpus, .. })) = self.exits.pop()
-        {
-            self.busy_cpus.fall(now, milli_cpus);
-            let node = &mut self.nodes[worker as usize];
-            node.handle_exit(now, attempt, Outcome::Exit(0), None, &mut self.node_effects);
-            self.carry_out(now, LinkId(worker.into()));
-        }
-        while let Some((link, order)) = self.wires.take_order(now) {
-            self.nodes[link.0 as usize].handle_order(now, order, &mut self.node_effects);
-            self.carry_out(now, link);
-        }
+    fn next_at_scheduler(&self) -> Instant {
+        self.reports.next_arrival().min(self.next_submit).min(self.deciders.next_done())
     }
 
-    fn carry_out(&mut self, now: Instant, link: LinkId) {
-        for action in self.node_effects.actions.drain(..) {
-            if let Action::Start { attempt, request, .. } = action {
-                let job = &self.trace.jobs[attempt.job.0 as usize];
-                let at = Instant(now.0 + self.trace.runtime_us(job, attempt.task.0));
-                let (worker, milli_cpus) = (link.0 as u32, request.cpus.0);
-                self.exits.push(Reverse(Exit { at, attempt, worker, milli_cpus }));
-                self.busy_cpus.rise(now, milli_cpus);
-            }
-        }
-        for report in self.node_effects.reports.drain(..) {
-            self.wires.send_report(now, link, report);
+    fn step_workers(&mut self, now: Instant) {
+        self.workers.end_tasks(now, &self.scheduler);
+        self.orders.deliver(now, |orders| self.workers.receive(now, orders));
+        if !self.workers.outbox.links.is_empty() {
+            self.reports.send(now, &mut self.workers.outbox);
         }
     }
 
     fn step_scheduler(&mut self, now: Instant, on_job_done: &mut impl FnMut()) {
-        let mut has_news = false;
-        while let Some((link, report)) = self.wires.take_report(now) {
-            self.scheduler.handle_report(now, link, report);
-            has_news = true;
+        if self.next_at_scheduler() > now {
+            return;
         }
-        while let Some(job) = self.trace.jobs.get(self.submitted).filter(|job| job.submit <= now) {
-            let (id, spec) = (JobId(self.submitted as u64), self.spec_of(job));
-            if spec.is_none_or(|spec| self.scheduler.submit(now, id, spec, None).is_err()) {
+        self.reports.deliver(now, |Reports { effects, links }| {
+            for (place, report) in effects.reports.drain(..).enumerate() {
+                links.get(place + WARM_AHEAD).inspect(|later| self.scheduler.warm(**later));
+                self.scheduler.handle_report(now, links[place], report);
+            }
+            links.clear();
+        });
+        while self.next_submit <= now {
+            if !self.submit_next(now) {
                 on_job_done();
             }
-            self.submitted += 1;
-            has_news = true;
-        }
-        if !has_news {
-            return;
         }
 
         self.scheduler.poll(now, &mut self.effects);
-        for record in self.effects.records.drain(..) {
+        while let Some(record) = self.effects.records.pop() {
             if let Record::Job { job, progress } = record
                 && let Some((start, finish)) = progress.started.zip(progress.ended)
             {
@@ -196,9 +148,21 @@ impl<'a> Replay<'a> {
                 on_job_done();
             }
         }
-        for (link, order) in self.effects.orders.drain(..) {
-            self.wires.send_order(now, link, order, &self.scheduler);
+        self.deciders.exchange(now, &mut self.effects.orders, &self.scheduler);
+        if !self.effects.orders.is_empty() {
+            self.orders.send(now, &mut self.effects.orders);
         }
+    }
+
+    /// Returns whether the cluster could take the job.
+    fn submit_next(&mut self, now: Instant) -> bool {
+        let place = self.workers.jobs.len();
+        let job = &self.trace.jobs[place];
+        self.next_submit = self.trace.jobs.get(place + 1).map_or(Instant::NEVER, |job| job.submit);
+        let spec = self.spec_of(job);
+        let milli_cpus = spec.as_ref().map_or(0, |spec| spec.request.cpus.0);
+        self.workers.jobs.push((self.trace.runtimes(job), milli_cpus));
+        spec.is_some_and(|spec| self.scheduler.submit(now, JobId(place as u64), spec, None).is_ok())
     }
 
     fn spec_of(&mut self, job: &TraceJob) -> Option<JobSpec> {

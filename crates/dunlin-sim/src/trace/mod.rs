@@ -60,8 +60,18 @@ pub struct TraceJob {
     pub time_limit: Option<Duration>,
     pub max_running: Option<u32>,
     pub priority: i32,
-    /// A place in the trace's runtimes for each task, or one for all of them.
+    /// Where the trace has its [`Runtimes`].
     runtimes: Range<u32>,
+}
+
+/// A job's: one for each task, or one for all of them.
+#[derive(Clone, Copy, Debug)]
+pub struct Runtimes<'a>(&'a [u64]);
+
+impl Runtimes<'_> {
+    pub fn of_task_us(self, task: u32) -> u64 {
+        self.0[(task as usize).min(self.0.len() - 1)]
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -98,13 +108,14 @@ impl Trace {
         builder.finish()
     }
 
-    pub fn runtime_us(&self, job: &TraceJob, task: u32) -> u64 {
-        self.runtimes_us[(job.runtimes.start + task).min(job.runtimes.end - 1) as usize]
+    pub fn runtimes(&self, job: &TraceJob) -> Runtimes<'_> {
+        Runtimes(&self.runtimes_us[job.runtimes.start as usize..job.runtimes.end as usize])
     }
 
     /// Each task's, in order.
     pub fn runtimes_us(&self, job: &TraceJob) -> impl Iterator<Item = u64> {
-        (0..job.tasks).map(|task| self.runtime_us(job, task))
+        let runtimes = self.runtimes(job);
+        (0..job.tasks).map(move |task| runtimes.of_task_us(task))
     }
 
     /// All that was skipped or assumed, as sentences.
@@ -118,8 +129,9 @@ impl Trace {
     pub fn machine_cpus(&mut self) -> Option<u64> {
         self.stated_cpus.or_else(|| {
             let peak = self.peak_cpus()?;
+            let s = if peak == 1 { "" } else { "s" };
             let note = "the most that the log shows in use at once; --cpus sets another size";
-            self.notes.push(format!("the machine is taken to have {peak} CPUs, {note}"));
+            self.notes.push(format!("the machine is taken to have {peak} CPU{s}, {note}"));
             Some(peak)
         })
     }
@@ -130,7 +142,7 @@ impl Trace {
         for job in &self.jobs {
             let Some(Instant(start)) = job.logged_start else { continue };
             let cpus = i128::from(job.cpus.0) * i128::from(job.tasks);
-            changes.extend([(start, cpus), (start + self.runtime_us(job, 0), -cpus)]);
+            changes.extend([(start, cpus), (start + self.runtimes(job).of_task_us(0), -cpus)]);
         }
         changes.sort_unstable();
         let in_use = changes.iter().scan(0, |total, (_, change)| {

@@ -10,5 +10,7 @@ mod errors;
 mod isolation;
 mod jobs;
 mod output;
+mod policies;
 mod sandbox;
 mod server;
+mod sim;

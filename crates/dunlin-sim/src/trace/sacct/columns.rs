@@ -34,19 +34,27 @@ const READ: [(&str, Check); 15] = [
     ("Start", is_time),
     ("End", is_time),
     ("Elapsed", |field| values::clock("", field).is_ok()),
-    ("ElapsedRaw", starts_with_digit),
-    ("NCPUS", starts_with_digit),
-    ("AllocCPUS", starts_with_digit),
-    ("ReqCPUS", starts_with_digit),
-    ("NNodes", starts_with_digit),
-    ("State", |field| field.starts_with(|c: char| c.is_ascii_uppercase())),
-    ("Timelimit", |field| values::is_no_limit(field) || values::clock("", field).is_ok()),
-    ("TimelimitRaw", |field| values::is_no_limit(field) || starts_with_digit(field)),
+    ("ElapsedRaw", is_count),
+    ("NCPUS", is_count),
+    ("AllocCPUS", is_count),
+    ("ReqCPUS", is_count),
+    ("NNodes", is_count),
+    ("State", is_word),
+    ("Timelimit", |field| is_word(field) || values::clock("", field).is_ok()),
+    ("TimelimitRaw", |field| is_word(field) || is_count(field)),
     ("ReqMem", |field| field.is_empty() || starts_with_digit(field)),
 ];
 
 fn starts_with_digit(field: &str) -> bool {
     field.starts_with(|c: char| c.is_ascii_digit())
+}
+
+fn is_word(field: &str) -> bool {
+    field.starts_with(|c: char| c.is_ascii_uppercase())
+}
+
+fn is_count(field: &str) -> bool {
+    starts_with_digit(field) && values::count("", field).is_ok()
 }
 
 fn is_time(field: &str) -> bool {
@@ -67,6 +75,10 @@ impl<'a> Fields<'a> {
     /// Empty if the export lacks the column.
     pub(super) fn get(&self, name: &str) -> &'a str {
         READ.iter().position(|(read, _)| *read == name).map_or("", |index| self.0[index])
+    }
+
+    pub(super) fn is_step(&self) -> bool {
+        self.id().contains('.')
     }
 
     pub(super) fn id(&self) -> &'a str {
@@ -91,7 +103,11 @@ impl Columns {
     }
 
     fn named(header: &str) -> Self {
-        let names: Vec<_> = header.split('|').map(str::trim).collect();
+        let mut names: Vec<_> = header.split('|').map(str::trim).collect();
+        // They say the same, and under `--format ALL` this one has too few neighbours to be found by.
+        if names.contains(&"NCPUS") {
+            names.iter_mut().filter(|name| **name == "AllocCPUS").for_each(|name| *name = "");
+        }
         let is_free = |name: &&str| FREE_TEXT.iter().any(|free| free.eq_ignore_ascii_case(name));
         let mut next = 0;
         let to_range = |run: &[&str]| {
@@ -132,13 +148,13 @@ impl Columns {
     }
 
     /// The record has at least [`len`](Self::len) fields. If it has more, each run is moved right
-    /// by the one amount that makes sense of it.
+    /// by the one amount that makes sense of it. Of a step, only the id is sure to be found.
     pub(super) fn split<'a>(&self, record: &'a str) -> Result<Fields<'a>, String> {
         let fields: Vec<_> = record.split('|').collect();
         let (extra, mut shift) = (fields.len() - self.len, 0);
-        let mut found = [""; READ.len()];
+        let mut found = Fields([""; READ.len()]);
         for run in &self.runs {
-            if !self.places.iter().flatten().any(|place| run.contains(place)) {
+            if found.is_step() || !self.places.iter().flatten().any(|place| run.contains(place)) {
                 continue;
             }
             if extra > 0 {
@@ -150,13 +166,18 @@ impl Columns {
                 };
                 shift = only;
             }
-            for (field, place) in found.iter_mut().zip(self.places) {
+            for (field, place) in found.0.iter_mut().zip(self.places) {
                 if let Some(place) = place.filter(|place| run.contains(place)) {
                     *field = fields[place + shift].trim();
                 }
             }
         }
-        Ok(Fields(found))
+        Ok(found)
+    }
+
+    /// Whether a line is a whole record, rather than the rest of one.
+    pub(super) fn is_record(&self, line: &str) -> bool {
+        self.split(line).is_ok_and(|fields| starts_with_digit(fields.id()))
     }
 
     fn fits(&self, fields: &[&str], run: &Range<usize>, shift: usize) -> bool {

@@ -65,7 +65,8 @@ impl Reader<'_> {
             None if fields == 1 => return Ok(()),
             None => usize::MAX,
         };
-        if fields >= wanted {
+        let is_record = |columns: &Columns| self.partial.is_none() || columns.is_record(line);
+        if fields >= wanted && self.columns.as_ref().is_some_and(is_record) {
             self.abandon_partial();
             return self.take_record(number, line);
         }
@@ -97,7 +98,7 @@ impl Reader<'_> {
         let Some(columns) = &self.columns else { return Ok(()) };
         let fields = columns.split(record);
         // A step's time and CPUs are within its job's.
-        if fields.as_ref().is_ok_and(|fields| fields.id().contains('.')) {
+        if fields.as_ref().is_ok_and(Fields::is_step) {
             return Ok(());
         }
         let (seen, mut mem_is_unknown) = (&mut self.seen, false);

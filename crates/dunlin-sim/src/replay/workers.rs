@@ -1,0 +1,123 @@
+//! The workers' side of a replay: real nodes, over tasks that only take time.
+
+use dunlin_core::{
+    Action, Incarnation, Instant, LinkId, Node, NodeEffects, Order, Outcome, Report, Scheduler,
+    Settings, cache,
+};
+
+use super::exits::{Exit, Exits};
+use super::{Size, Timeline};
+use crate::trace::Runtimes;
+
+/// How far ahead in a batch of orders a node is warmed, and then the probes that it points to.
+const WARM_NODE_AHEAD: usize = 12;
+const WARM_PROBES_AHEAD: usize = 5;
+
+/// Reports, and beside them the link of each.
+#[derive(Debug, Default)]
+pub(super) struct Reports {
+    pub(super) effects: NodeEffects,
+    pub(super) links: Vec<LinkId>,
+}
+
+/// A worker's link is its place in `nodes`, and a job's id is its place in `jobs`.
+pub(super) struct Workers<'a> {
+    nodes: Vec<Node>,
+    /// What the tasks of each job that has come take: time, and thousandths of a CPU.
+    pub(super) jobs: Vec<(Runtimes<'a>, u64)>,
+    exits: Exits,
+    pub(super) outbox: Reports,
+    pub(super) busy_cpus: Timeline,
+}
+
+impl Workers<'_> {
+    /// They join at once, and so before the first job comes.
+    pub(super) fn join(now: Instant, size: Size, settings: &Settings, to: &mut Scheduler) -> Self {
+        let mut effects = NodeEffects::default();
+        let join = |index: u32| {
+            let (name, grace) = (index.to_string(), settings.worker.grace);
+            let mut node = Node::new(name.clone(), name, Incarnation(0), size.capacity(), grace);
+            node.handle_connect(&mut effects);
+            let hello = |report: Report| to.handle_report(now, LinkId(index.into()), report);
+            effects.reports.drain(..).for_each(hello);
+            node
+        };
+        Self {
+            nodes: (0..size.workers).map(join).collect(),
+            jobs: Vec::new(),
+            exits: Exits::default(),
+            outbox: Reports::default(),
+            busy_cpus: Timeline::new(now),
+        }
+    }
+
+    pub(super) fn next_exit(&self) -> Instant {
+        self.exits.upcoming(0).map_or(Instant::NEVER, |exit| exit.at)
+    }
+
+    /// The scheduler is only warmed.
+    pub(super) fn end_tasks(&mut self, now: Instant, scheduler: &Scheduler) {
+        while let Some(exit) = self.exits.take_due(now) {
+            self.warm_for_exits(scheduler);
+            let (attempt, node) = (exit.attempt(), &mut self.nodes[exit.worker as usize]);
+            node.handle_exit(now, attempt, Outcome::Exit(0), None, &mut self.outbox.effects);
+            self.busy_cpus.fall(now, self.jobs[attempt.job.0 as usize].1);
+            self.carry_out(now, LinkId(exit.worker.into()));
+        }
+    }
+
+    pub(super) fn receive(&mut self, now: Instant, orders: &mut Vec<(LinkId, Order)>) {
+        let mut orders = orders.drain(..);
+        while let Some((link, order)) = orders.next() {
+            let ahead =
+                |by| orders.as_slice().get(by).map(|(link, _): &(LinkId, _)| link.0 as usize);
+            if let Some(soon) = ahead(WARM_PROBES_AHEAD) {
+                self.nodes[soon].warm_queue();
+                ahead(WARM_NODE_AHEAD).inspect(|later| self.nodes[*later].warm_for_probe());
+            }
+            self.nodes[link.0 as usize].handle_order(now, order, &mut self.outbox.effects);
+            self.carry_out(now, link);
+        }
+    }
+
+    #[inline]
+    fn carry_out(&mut self, now: Instant, link: LinkId) {
+        let Reports { effects, links } = &mut self.outbox;
+        while links.len() < effects.reports.len() {
+            links.push(link);
+        }
+        if !effects.actions.is_empty() {
+            self.start_tasks(now, link);
+        }
+    }
+
+    fn start_tasks(&mut self, now: Instant, link: LinkId) {
+        for action in &self.outbox.effects.actions {
+            if let Action::Start { attempt, .. } = *action {
+                let (runtimes, milli_cpus) = self.jobs[attempt.job.0 as usize];
+                let at = Instant(now.0 + runtimes.of_task_us(attempt.task.0));
+                self.exits.push(Exit::new(at, link.0 as u32, attempt));
+                self.busy_cpus.rise(now, milli_cpus);
+            }
+        }
+        self.outbox.effects.actions.clear();
+    }
+
+    /// Each step reads only what the step before has fetched.
+    fn warm_for_exits(&self, scheduler: &Scheduler) {
+        let upcoming =
+            |place| self.exits.upcoming(place).map(|it| (it, &self.nodes[it.worker as usize]));
+        if let Some((exit, node)) = upcoming(2) {
+            cache::warm(node);
+            scheduler.warm(LinkId(exit.worker.into()));
+        }
+        if let Some((exit, node)) = upcoming(1) {
+            node.warm_queue();
+            scheduler.warm_job(exit.attempt().job);
+        }
+        if let Some(job) = upcoming(0).and_then(|(_, node)| node.next_job()) {
+            scheduler.warm_job(job);
+            cache::warm(&self.jobs[job.0 as usize]);
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! `sim`, from the command line.
+
+use std::fs::File;
+
+use serde_json::json;
+
+use crate::sandbox::{Sandbox, finish};
+
+const JOBS: &str = "job,submit,runtime,cpus\na,0,100,2\n=1+1,10,20,1\nwide,10,5,64\nnone,10,,1\n";
+
+fn with_trace(options: &str) -> Sandbox {
+    let lab = Sandbox::new();
+    lab.write("trace", lab.dunlin(&format!("sim gen {options}")).succeeds());
+    lab
+}
+
+#[test]
+fn a_replay_reports_every_job_of_the_file() {
+    let lab = Sandbox::new();
+    lab.write("jobs.csv", JOBS);
+    let words =
+        "sim jobs jobs.csv --cpus 2 --policy fifo,hawk --set sim.delay=0 --jobs-out out.csv";
+    let results = lab.json(words);
+    let run = &results["runs"][1];
+    assert_eq!(
+        [&run["policy"], &run["jobs"], &run["skipped"]],
+        [&json!("hawk"), &json!(2), &json!(2)]
+    );
+    assert_eq!(run["completion"]["short"]["p50"], 110.0);
+    assert_eq!(run["wait"]["mean"], 45.0);
+    assert_eq!(
+        lab.read("out.csv").lines().take(3).collect::<Vec<_>>(),
+        ["job,policy,submit,start,finish", "a,fifo,0,0,100", "'=1+1,fifo,10,100,120"]
+    );
+
+    let said = lab.dunlin(words).stderr;
+    assert!(said.contains("skipped 1 job: no submit time or no runtime (line 5)"), "{said}");
+    assert!(said.contains("skipped 1 job: too large for the cluster"), "{said}");
+    assert_eq!(lab.dunlin("status").code, 3, "it started a server");
+}
+
+#[test]
+fn the_same_seed_gives_the_same_bytes_on_one_thread_or_many() {
+    let lab = with_trace("hawk --jobs 200 --workers 100");
+    assert_eq!(lab.dunlin("sim gen hawk --jobs 200 --workers 100").succeeds(), lab.read("trace"));
+    let outputs = |more: &str| {
+        let sweep =
+            "--workers 80,100 --policy fair,sparrow,hawk,eagle --set sim.estimate_error=50%";
+        let words = format!("sim jobs trace {sweep} --json --html page --jobs-out jobs {more}");
+        [lab.dunlin(&words).succeeds(), lab.read("page"), lab.read("jobs")]
+    };
+    let first = outputs("--seed 1-2 --threads 1");
+    assert!(first == outputs("--seed 1,2 --threads 7"));
+    assert!(first.iter().zip(outputs("--seed 3-4")).all(|(first, other)| *first != other));
+}
+
+#[test]
+fn a_sweep_runs_every_combination_in_order() {
+    let lab = with_trace("rigid --jobs 50 --cpus 16");
+    let results = lab.json("sim jobs trace --policy easy,fifo --set sim.delay=0,1s --seed 4-5");
+    let describe = |run: &serde_json::Value| {
+        format!(
+            "{} {} {} {}",
+            run["cpus"], run["settings"]["sim.delay"], run["policy"], run["seed"]
+        )
+    };
+    let runs: Vec<_> = results["runs"].as_array().unwrap().iter().map(describe).collect();
+    assert_eq!(runs.len(), 8);
+    assert_eq!(
+        [&runs[1], &runs[2], &runs[4]],
+        [r#"16.0 "0" "easy" 5"#, r#"16.0 "0" "fifo" 4"#, r#"16.0 "1s" "easy" 4"#,]
+    );
+}
+
+#[test]
+fn settings_come_from_the_file_and_a_trace_from_a_pipe() {
+    let lab = with_trace("rigid --jobs 20");
+    lab.configure("policy = \"eagle\"");
+    let mut command = lab.command("sim jobs -");
+    let table = finish(command.stdin(File::open(lab.path("trace")).unwrap()).spawn().unwrap());
+    assert!(table.succeeds().lines().last().unwrap().starts_with("eagle "));
+}
+
+#[test]
+fn the_page_fetches_nothing_and_keeps_names_as_text() {
+    let lab = Sandbox::new();
+    lab.write("<img>.csv", JOBS.replacen("cpus", "cpus,<script>", 1));
+    lab.dunlin("sim jobs <img>.csv --cpus 2,4 --policy fifo,fair --html page").succeeds();
+    let page = lab.read("page");
+    assert!(page.contains("&lt;img&gt;.csv") && page.contains("&lt;script&gt;"));
+    assert_eq!(page.matches("<svg").count(), 4 + 2 * 4);
+    for markup in ["<img", "<script", "src=", "href=", "url("] {
+        assert!(!page.contains(markup), "{markup}");
+    }
+}
+
+#[test]
+fn bad_usage_is_named_and_overwrites_nothing() {
+    let lab = with_trace("hawk --jobs 5");
+    lab.write("wide.csv", "submit,runtime,cpus\n0,1,8\n");
+    lab.write("bad.csv", "submit,runtime\n0,soon\n");
+    let before = lab.read("trace");
+    for (words, message) in [
+        ("trace", "doesn't show its cluster's size; pass --workers"),
+        ("missing --workers 1", "cannot replay missing: No such file"),
+        ("bad.csv --workers 1", "line 2 of bad.csv: runtime \"soon\" is not a duration"),
+        ("wide.csv --cpus 4", "no job fits"),
+        ("trace --workers 0", "0 is not in 1..=1000000"),
+        ("trace --workers 1 --set hawk.reserv=1%", "the nearest is hawk.reserve"),
+        ("trace --workers 1 --set hawk.reserve=1%,17", "\"17\" is not a share"),
+        ("trace --workers 1 --seed 0-18446744073709551615", "more than 10000 runs"),
+        ("trace --workers 1 --policy hawk --baseline fifo", "is not in --policy"),
+        ("trace --workers 1 --html no/page", "cannot write no/page"),
+        ("trace --workers 1 --jobs-out ./trace", "it is the trace"),
+    ] {
+        lab.dunlin(&format!("sim jobs {words}")).fails(2, message);
+    }
+    assert_eq!(lab.read("trace"), before);
+}
