@@ -96,8 +96,8 @@ pub enum ProbeReport {
     Refused(Probe, Option<Arc<ClearWorkers>>),
     /// How many tasks have these jobs left?
     Query(Vec<JobId>),
-    /// A CPU has come free, and nothing waits.
-    Idle,
+    /// A CPU has come free, and nothing waits. This is all that is free.
+    Idle(Resources),
     /// Whether short probes and long work are both here.
     Blocked(bool),
     /// `is_blocked` saves a [`Blocked`](Self::Blocked).
@@ -109,9 +109,11 @@ pub enum ProbeReport {
 }
 
 /// An idle worker's search for probes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Theft {
     pub thief: WorkerId,
+    /// What it has free. A probe that needs more stays, or it could be moved for ever and never run.
+    pub room: Resources,
     /// How many more workers it may try.
     pub tries: u16,
 }

@@ -89,6 +89,8 @@ pub enum SettingsError {
     Syntax(#[from] toml::de::Error),
     #[error("unknown setting {key:?}; the nearest is {nearest}")]
     Unknown { key: String, nearest: &'static str },
+    #[error("{0:?} is no setting; put policy at the top of the file, above any [table]")]
+    MisplacedPolicy(String),
     #[error("setting {key}: {cause}")]
     Value { key: String, cause: String },
 }
@@ -130,6 +132,9 @@ impl Settings {
     pub fn set(&mut self, key: &str, value: &str) -> Result<(), SettingsError> {
         match self.assign(key, value) {
             Ok(true) => Ok(()),
+            Ok(false) if key.ends_with(".policy") => {
+                Err(SettingsError::MisplacedPolicy(key.into()))
+            }
             Ok(false) => Err(SettingsError::Unknown { key: key.into(), nearest: nearest(key) }),
             Err(cause) => Err(SettingsError::Value { key: key.into(), cause: cause.to_string() }),
         }
@@ -153,8 +158,8 @@ impl Settings {
             "history.keep" => self.history_keep = parse_duration(value)?,
             "policy" => self.policy = value.parse()?,
             "server.idle" => self.server_idle = parse_duration(value)?,
-            "sim.decision_cost" => self.sim.decision_cost = parse_duration(value)?,
-            "sim.delay" => self.sim.delay = parse_duration(value)?,
+            "sim.decision_cost" => self.sim.decision_cost = brief(value)?,
+            "sim.delay" => self.sim.delay = brief(value)?,
             "sim.estimate_error" => self.sim.estimate_error = value.parse()?,
             "sim.estimates" => {
                 self.sim.estimates = match value {
@@ -193,6 +198,12 @@ impl Settings {
         }
         Ok(())
     }
+}
+
+/// So brief that a replay's clock can't overflow on it.
+fn brief(value: &str) -> Result<Duration, Box<dyn Error>> {
+    let duration = Some(parse_duration(value)?).filter(|it| *it <= Duration::from_secs(3600));
+    Ok(duration.ok_or("the most is 1h")?)
 }
 
 /// Compares the last parts too, to catch a key that is only missing its `[table]`.

@@ -21,6 +21,7 @@ impl<K, V> Default for SlimMap<K, V> {
 
 impl<K: Copy + Ord, V> SlimMap<K, V> {
     /// The key must be new.
+    #[inline(always)]
     pub(crate) fn insert(&mut self, key: K, value: V) {
         debug_assert!(self.get(key).is_none());
         match self.inline {
@@ -48,6 +49,15 @@ impl<K: Copy + Ord, V> SlimMap<K, V> {
             self.inline.take().map(|(_, value)| value)
         } else {
             self.rest.as_mut()?.remove(&key)
+        }
+    }
+
+    /// Quicker than [`remove`](Self::remove), for a large value.
+    pub(crate) fn discard(&mut self, key: K) {
+        if self.is_inline(key) {
+            self.inline = None;
+        } else if let Some(rest) = &mut self.rest {
+            rest.remove(&key);
         }
     }
 

@@ -35,7 +35,7 @@ fn failure(number: u32) -> Ended {
 
 fn tell(scheduler: &mut Scheduler, link: u64, report: Report) -> Effects {
     let mut effects = Effects::default();
-    scheduler.handle_report(NOW, LinkId(link), report);
+    scheduler.handle_report(NOW, LinkId(link), &report);
     scheduler.poll(NOW, &mut effects);
     effects
 }

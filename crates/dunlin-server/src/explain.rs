@@ -82,14 +82,14 @@ impl State {
                     Some(holder) => format!("job {holder} holds the most"),
                     None => "its own tasks hold the most".into(),
                 };
-                let (free, place) = (shortfall.available(), count_earlier(before));
-                let message = format!(
-                    "{it} needs {shortfall}, and {worker} has {free} free; {held}, and {place}"
-                );
+                let is_ranked = !self.scheduler.rules().policy.probes();
+                let place = is_ranked.then(|| format!(", and {}", count_earlier(before)));
+                let (free, place) = (shortfall.available(), place.unwrap_or_default());
+                let message =
+                    format!("{it} needs {shortfall}, and {worker} has {free} free; {held}{place}");
                 let option = shortfall.option_and_setting().0;
                 let remedy = other.map(|holder| {
-                    let is_ranked = before > 0 && !self.scheduler.rules().policy.probes();
-let pass = if is_ranked { " or a higher --priority" } else { "" };
+                    let pass = if is_ranked && before > 0 { " or a higher --priority" } else { "" };
                     format!("wait for job {holder} or cancel it, or submit again with a lower {option}{pass}")
                 });
                 ("resources", message, remedy, other.into_iter().collect())
@@ -112,12 +112,16 @@ let pass = if is_ranked { " or a higher --priority" } else { "" };
                 );
                 ("reservation", message, Some(format!("submit it again with {remedy}")), vec![job])
             }
-            Wait::Probes { is_long: false } => plain(
+            Wait::Probes { behind: Some(job), .. } => (
                 "probes",
-                format!("{it} would fit, but waits in a worker's queue behind a task that doesn't"),
-                None,
+                format!("{it} would fit, but waits in a worker's queue behind job {job}"),
+                Some(format!("dunlin why {job}")),
+                vec![job],
             ),
-            Wait::Probes { is_long: true } => plain(
+            Wait::Probes { is_long: false, .. } => {
+                plain("probes", format!("{it} waits its turn in a worker's queue"), None)
+            }
+            Wait::Probes { is_long: true, .. } => plain(
                 "probes",
                 format!(
                     "{it} is long, so it waits its turn on a worker and leaves hawk.reserve free"

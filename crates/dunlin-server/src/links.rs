@@ -72,7 +72,7 @@ fn receive(state: &mut State, id: LinkId, profile: Option<wire::Profile>, report
         link.profile = profile;
     }
     let now = wall_clock();
-    for report in reports {
+    for report in &reports {
         state.scheduler.handle_report(now, id, report);
     }
 }

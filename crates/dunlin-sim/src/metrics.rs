@@ -32,7 +32,8 @@ pub struct Distribution {
 
 impl Distribution {
     pub fn of(mut values: Vec<f64>) -> Self {
-        values.sort_unstable_by(f64::total_cmp);
+        // None is negative, so their bits are in the same order, and quicker to compare.
+        values.sort_unstable_by_key(|value| value.to_bits());
         let count = values.len();
         let at = |percent: usize| values.get((count * percent).div_ceil(100).max(1) - 1).copied();
         Self {
@@ -61,6 +62,8 @@ pub struct Metrics {
     /// Those that the reader left out, and those that are `too_large` for this cluster.
     pub skipped: u64,
     pub too_large: u64,
+    /// The jobs that had to be spread over several workers.
+    pub gangs: u64,
     pub tasks: u64,
     /// From the first submit to the last finish.
     pub makespan: f64,
@@ -82,7 +85,7 @@ impl Metrics {
     /// A job is long if its tasks truly take longer than `cutoff` on average.
     pub fn of(trace: &Trace, size: Size, replayed: &Replayed, cutoff: Duration) -> Self {
         let [mut short, mut long, mut wait, mut slowdown, mut bounded] = [const { Vec::new() }; 5];
-        let (mut tasks, mut first, mut last) = (0, Instant::NEVER, Instant(0));
+        let (mut gangs, mut tasks, mut first, mut last) = (0, 0, Instant::NEVER, Instant(0));
         for (job, span) in trace.jobs.iter().zip(&replayed.spans) {
             let Some((span, fit)) = span.zip(size.fit(job)) else { continue };
             let (completion, alone) =
@@ -93,6 +96,7 @@ impl Metrics {
             wait.push(between(job.submit, span.start));
             slowdown.push((completion / alone.max(LEAST_RUNTIME)).max(1.0));
             bounded.push((completion / alone.max(SLOWDOWN_BOUND)).max(1.0));
+            gangs += u64::from(fit.is_gang);
             tasks += u64::from(job.tasks);
             (first, last) = (first.min(job.submit), last.max(span.finish));
         }
@@ -104,6 +108,7 @@ impl Metrics {
             jobs,
             skipped: too_large + trace.skipped.iter().map(|remark| remark.jobs).sum::<u64>(),
             too_large,
+            gangs,
             tasks,
             makespan,
             utilization: busy.cpu_seconds() / (cpus * makespan).max(f64::MIN_POSITIVE),

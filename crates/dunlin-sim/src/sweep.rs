@@ -68,8 +68,8 @@ pub enum SweepError {
     #[error("these lists make more than {MAX_RUNS} runs; shorten them")]
     TooManyRuns,
     #[error(
-        "no job fits on {} workers of {} CPUs{}; raise --workers, --cpus or --mem",
-        .0.workers, .0.cpus, .0.mem.map_or(String::new(), |mem| format!(" and {mem}"))
+        "no job fits with --workers {} --cpus {}{}; make the cluster larger",
+        .0.workers, .0.cpus, .0.mem.map_or(String::new(), |mem| format!(" --mem {mem}"))
     )]
     NothingFits(Size),
     #[error(transparent)]

@@ -141,6 +141,37 @@ fn an_idle_worker_steals_what_is_stuck_behind_long_work() {
     assert!(last_start("hawk.steal=false") >= 10_000.0);
 }
 
+/// A long job every `gap` seconds for a day, and one other job among them.
+fn amid_a_stream(gap: usize, runtime: u32, other: &str) -> Replay {
+    let stream: Vec<_> = (0..86_400).step_by(gap).map(|at| format!("{at},1,1,{runtime}")).collect();
+    jobs(&stream.iter().map(String::as_str).chain([other]).collect::<Vec<_>>())
+}
+
+#[test]
+fn a_wide_probe_is_not_stolen_back_and_forth_for_ever() {
+    let queue = amid_a_stream(50, 200, "1001,1,4,10").on(2, 4).with("policy=hawk");
+    assert!(queue.metrics().wait.max <= Some(500.0));
+}
+
+#[test]
+fn under_eagle_a_stream_of_long_jobs_passes_a_short_one_only_so_often() {
+    let queue = amid_a_stream(100, 100, "1,5,1,60").with("policy=eagle");
+    assert!(queue.metrics().completion.short.max <= Some(1000.0));
+}
+
+#[test]
+fn a_short_job_too_wide_for_the_reserve_does_not_keep_others_from_it() {
+    let queue = jobs(&["0,10,1,1000", "1,1,2,5", "2,1,1,5"]).on(1, 10);
+    assert_eq!(queue.with("policy=hawk").starts(), [0.0, 1000.0, 2.0]);
+}
+
+#[test]
+fn a_slow_decline_does_not_drop_the_probes_that_were_sent_after_it() {
+    let log = text(b"JobID|Submit|ElapsedRaw|NCPUS\n1_[1-9%1]|0|1|1").on(2, 1);
+    let log = log.with("policy=sparrow sim.decision_cost=2s sim.delay=500us");
+    assert!((1..=20).all(|seed| replay(&log.trace, log.size, &log.settings, seed, || ()).is_ok()));
+}
+
 #[test]
 fn eagle_keeps_short_jobs_from_behind_long_ones_and_serves_least_work_first() {
     let queue = jobs(&["0,99,1,1000", "1,10,1,10", "2,1,1,20"]).on(100, 1);

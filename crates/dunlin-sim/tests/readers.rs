@@ -67,7 +67,10 @@ fn each_format_is_told_by_its_content_however_it_was_saved() {
 }
 
 #[test]
-fn jobs_of_fifteen_tasks_are_not_taken_for_swf() {
+fn jobs_of_many_tasks_are_not_taken_for_swf() {
+    let job = |tasks| format!("5 {tasks} 1{}\n", " 1".repeat(tasks));
+    assert_eq!(read(job(9999).repeat(20)).format, Format::Tasks);
+    assert_eq!(read(job(20).replace(" 20 ", " 21 ") + &job(20)).format, Format::Tasks);
     assert_eq!(read(format!("5 15 1{}\n", " 1".repeat(15)).repeat(3)).format, Format::Tasks);
 }
 
@@ -95,6 +98,7 @@ fn the_size_is_what_the_log_states_or_else_shows() {
     assert_eq!(read(SWF).machine_cpus(), Some(64));
     assert_eq!(read(SWF.replace("MaxProcs", "Note")).machine_cpus(), Some(10));
     assert_eq!(read(SACCT).machine_cpus(), Some(1536 + 3 * 2));
+    assert_eq!(read(SACCT.replace("TIMEOUT", "RUNNING")).machine_cpus(), Some(1536 + 3 * 2));
     assert_eq!(read(TASKS).machine_cpus(), None);
 }
 
@@ -126,7 +130,7 @@ fn xdmod_needs_no_header() {
 #[test]
 fn a_spreadsheets_csv_reads_like_a_typed_one() {
     let saved = "sep=;\nMy jobs;;;\n\n\"Runtime\"; Job ;SUBMIT;Time Limit;note\n\
-        1,5m;\"a;b\";1970-01-01 00:00:07;1h;\"two\nlines\"\n;;;;\n1E+02;c;1970-01-01T02:00:09+02:00\n";
+        1,5m;\"a;b\";1970/1/1 0:00:07;1h;\"two\nlines\"\n;;;;\n1E+02;c;1970-01-01T02:00:09+02:00\n";
     let trace = read(saved);
     assert_eq!(jobs(&trace), ["a;b@7 1 [90.0]", "c@9 1 [100.0]"]);
     assert!(trace.notes[0].starts_with("ignored \"note\""));
@@ -154,6 +158,12 @@ fn bad_input_is_refused_with_its_cause() {
         (csv(""), "read as a CSV of jobs, it has no usable job"),
         (csv("0,\"1,5h\""), "line 2: runtime \"1,5h\" is not a duration"),
         (csv("0,1,5,a"), "line 2: it has 4 fields and the header 3"),
+        (csv("0,1\r\n\r\n\r\n0,1\r0,x\r\n"), "line 6: runtime \"x\""),
+        (
+            csv("#0,1"),
+            "read as a CSV of jobs, it has no usable job; skipped 1 job: the row is comm",
+        ),
+        (format!("1|2\n3|4\n{SACCT}").into(), "line 1: there is no header above it"),
         (csv("0,-1"), "line 2: runtime -1.0 is not from 0"),
         (csv("01/02/2026,1"), "line 2: submit \"01/02/2026\" is not a time"),
         (csv("0,1,\"a\n1,1,b\n"), "line 2: a quote opens here"),

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use dunlin_core::{
-    Bytes, Closure, Dependency, JobId, JobSpec, JobState, MilliCpus, Refusal, Resources, Rules,
-    Shortfall, Wait, Warning,
+    Bytes, Closure, Dependency, JobId, JobSpec, JobState, MilliCpus, Policy, Refusal, Resources,
+    Rules, Shortfall, Wait, Warning,
 };
 use dunlin_sim::cluster::{Cluster, Program};
 use rand::{RngExt, SeedableRng};
@@ -262,4 +262,46 @@ fn a_suspended_job_lends_its_cpus_but_keeps_its_memory_and_its_time() {
     cluster.set_suspended(suspended, false).unwrap();
     assert_eq!((cluster.starts(light), cluster.starts(rival)), (vec![4], vec![110]));
     assert_eq!(cluster.disk.state(suspended), Some(JobState::Succeeded));
+}
+
+fn gpu_worker_under(policy: Policy) -> Cluster {
+    Cluster::new(
+        Rules { policy, ..Rules::default() },
+        &[Resources { gpus: 1, ..Resources::cpus(4) }],
+    )
+}
+
+#[test]
+fn under_every_policy_a_job_that_waits_for_a_suspended_one_holds_up_nobody() {
+    for policy in Policy::ALL {
+        let mut cluster = gpu_worker_under(policy);
+        let on_gpu = JobSpec::new(1, Resources { gpus: 1, ..Resources::cpus(1) });
+        let holder = cluster.add(on_gpu.clone(), takes(100.0));
+        cluster.run_for(secs(1.0));
+        cluster.add(on_gpu, takes(1.0));
+        let plain = cluster.add(job(1, 4), takes(1.0));
+        cluster.set_suspended(holder, true).unwrap();
+        assert_eq!(cluster.starts(plain), [1], "{policy}");
+    }
+}
+
+#[test]
+fn under_every_policy_an_extension_costs_a_job_no_place() {
+    for policy in Policy::ALL {
+        let mut cluster = gpu_worker_under(policy);
+        cluster.add(job(1, 3), takes(10.0));
+        cluster.run_for(secs(1.0));
+        let [first, second] = [1, 2].map(|_| cluster.add(limited(20.0, job(1, 4)), takes(10.0)));
+        cluster.run_for(secs(1.0));
+        cluster.extend(first, secs(30.0)).unwrap();
+        assert_eq!([first, second].map(|id| cluster.starts(id)[0]), [10, 20], "{policy}");
+    }
+}
+
+#[test]
+fn why_names_the_job_at_the_head_of_a_workers_queue() {
+    let mut cluster = gpu_worker_under(Policy::Sparrow);
+    let [_, wide, narrow] = [3, 4, 1].map(|cpus| cluster.add(job(1, cpus), takes(10.0)));
+    cluster.run_for(secs(1.0));
+    assert_eq!(cluster.why(narrow), Some(Wait::Probes { is_long: false, behind: Some(wide) }));
 }

@@ -154,7 +154,7 @@ impl Worker {
                 self.node.handle_connect(out);
             }
             Event::Orders(orders) => {
-                orders.into_iter().for_each(|order| self.node.handle_order(now, order, out))
+                orders.iter().for_each(|order| self.node.handle_order(now, order, out))
             }
             Event::Unlinked => self.do_without_server(now),
             Event::Notice(launcher, Notice::WorkingSet(bytes)) => {
@@ -215,7 +215,7 @@ impl Worker {
 
     fn abandon(&mut self, now: Instant) {
         self.abandoned = true;
-        self.node.handle_order(now, Order::Leave, &mut self.effects);
+        self.node.handle_order(now, &Order::Leave, &mut self.effects);
     }
 
     /// With nothing running, no wait of ours would free any memory.

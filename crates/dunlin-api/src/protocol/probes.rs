@@ -67,7 +67,7 @@ pub(super) fn encode_report(deal: u32, report: ProbeReport) -> wire::ProbeReport
         ProbeReport::Query(jobs) => {
             ReportKind::Query(wire::Query { jobs: jobs.into_iter().map(|job| job.0).collect() })
         }
-        ProbeReport::Idle => ReportKind::Idle(wire::Empty {}),
+        ProbeReport::Idle(room) => ReportKind::Idle(room.into()),
         ProbeReport::Blocked(is_blocked) => ReportKind::Blocked(is_blocked),
         ProbeReport::Surrendered { theft, probes, is_blocked } => {
             ReportKind::Surrendered(encode_theft(theft, probes, is_blocked))
@@ -87,7 +87,7 @@ pub(super) fn decode_report(report: wire::ProbeReport) -> Result<Option<Report>,
             ProbeReport::Refused(decode_probe(probe)?, clear)
         }
         ReportKind::Query(query) => ProbeReport::Query(query.jobs.into_iter().map(JobId).collect()),
-        ReportKind::Idle(_) => ProbeReport::Idle,
+        ReportKind::Idle(room) => ProbeReport::Idle(room.into()),
         ReportKind::Blocked(is_blocked) => ProbeReport::Blocked(is_blocked),
         ReportKind::Surrendered(theft) => ProbeReport::Surrendered {
             theft: decode_theft(&theft),
@@ -137,13 +137,18 @@ fn take_clear(probe: &mut wire::Probe) -> Option<Arc<ClearWorkers>> {
     probe.clear.take().map(|clear| Arc::new(ClearWorkers::new(clear.version, clear.words)))
 }
 
-fn encode_theft(Theft { thief, tries }: Theft, probes: Vec<Probe>, blocked: bool) -> wire::Theft {
+fn encode_theft(
+    Theft { thief, room, tries }: Theft,
+    probes: Vec<Probe>,
+    blocked: bool,
+) -> wire::Theft {
     let probes = probes.into_iter().map(|probe| encode_probe(probe, None)).collect();
-    wire::Theft { thief: thief.0, tries: tries.into(), probes, blocked }
+    wire::Theft { thief: thief.0, tries: tries.into(), probes, blocked, room: Some(room.into()) }
 }
 
 fn decode_theft(theft: &wire::Theft) -> Theft {
-    Theft { thief: WorkerId(theft.thief), tries: theft.tries.try_into().unwrap_or(0) }
+    let room = theft.room.clone().unwrap_or_default().into();
+    Theft { thief: WorkerId(theft.thief), room, tries: theft.tries.try_into().unwrap_or(0) }
 }
 
 #[cfg(test)]
@@ -159,13 +164,13 @@ mod tests {
         let probe =
             Probe { job, count: 3, request, length, estimate_us: 4, tasks_left: 5, refusals: 6 };
         let clear = Some(Arc::new(ClearWorkers::new(7, vec![8, u64::MAX])));
-        let theft = Theft { thief: WorkerId(9), tries: 10 };
+        let theft = Theft { thief: WorkerId(9), room: Resources::cpus(15), tries: 10 };
         let deal = Deal { number: 11, discipline: Discipline::LeastWork, reserved: MilliCpus(12) };
         for order in [
             ProbeOrder::Deal(deal),
             ProbeOrder::Enqueue(probe.clone(), clear.clone()),
             ProbeOrder::Decline(job),
-            ProbeOrder::Surrender(theft),
+            ProbeOrder::Surrender(theft.clone()),
             ProbeOrder::TasksLeft(vec![(job, 13)]),
         ] {
             assert_eq!(decode_order(encode_order(order.clone())).unwrap(), Some(order));
@@ -176,7 +181,7 @@ mod tests {
             ProbeReport::Dropped(probe.clone()),
             ProbeReport::Refused(probe.clone(), clear),
             ProbeReport::Query(vec![job]),
-            ProbeReport::Idle,
+            ProbeReport::Idle(Resources::cpus(16)),
             ProbeReport::Blocked(true),
             ProbeReport::Surrendered { theft, probes: vec![probe], is_blocked: true },
         ] {

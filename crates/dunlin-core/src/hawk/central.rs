@@ -166,7 +166,8 @@ impl Central {
             let large_enough = partition.fit(Part::General, probe);
             large_enough.iter().copied().min_by_key(|id| self.loads[id.0 as usize].free_at(now))
         })?;
-        self.enqueue(now, worker, probe);
+        self.loads[worker.0 as usize].enqueue(probe);
+        self.refresh(now, worker);
         Some(worker)
     }
 
@@ -185,23 +186,22 @@ impl Central {
 
     /// A worker gets no more members than it can hold at once, and the reserve is the last resort.
     fn place_gang(&mut self, now: Instant, probe: &Probe, partition: &Partition) -> Vec<WorkerId> {
-        let mut workers = partition.all().to_vec();
-        workers.sort_by_cached_key(|id| {
-            let load = &self.loads[id.0 as usize];
-            (!load.is_general, load.free_at(now))
-        });
-        let room = |id: WorkerId| probe.request.times_in(partition.capacity(id)) as usize;
-        let seats = workers.into_iter().flat_map(|id| std::iter::repeat_n(id, room(id)));
-        let members: Vec<_> = seats.take(probe.tasks_left as usize).collect();
-        if members.len() < probe.tasks_left as usize {
-            return Vec::new();
+        let needed = probe.tasks_left as usize;
+        let (mut members, mut tried) = (Vec::new(), Vec::new());
+        let mut reserved = partition.wholly_reserved().iter().copied();
+        while members.len() < needed
+            && let Some(worker) = self.least_wait(now).or_else(|| reserved.next())
+        {
+            let room = probe.request.times_in(partition.capacity(worker)) as usize;
+            members.extend(std::iter::repeat_n(worker, room.min(needed - members.len())));
+            self.free_at.set(worker.0 as usize, u64::MAX);
+            tried.push(worker);
         }
-        members.iter().for_each(|worker| self.enqueue(now, *worker, probe));
+        if members.len() < needed {
+            members.clear();
+        }
+        members.iter().for_each(|worker| self.loads[worker.0 as usize].enqueue(probe));
+        tried.into_iter().for_each(|worker| self.refresh(now, worker));
         members
-    }
-
-    fn enqueue(&mut self, now: Instant, worker: WorkerId, probe: &Probe) {
-        self.loads[worker.0 as usize].enqueue(probe);
-        self.refresh(now, worker);
     }
 }

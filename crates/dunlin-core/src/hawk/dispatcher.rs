@@ -38,32 +38,27 @@ impl Dispatcher {
         self.unbound.spend(probe.job, u32::from(!stays))
     }
 
-    pub(super) fn handle_refusal(&mut self, probe: Probe, clear: Option<Arc<ClearWorkers>>) {
-        self.refused.push(Probe { refusals: probe.refusals.saturating_add(1), ..probe });
+    pub(super) fn handle_refusal(&mut self, probe: &Probe, clear: &Option<Arc<ClearWorkers>>) {
+        self.refused.push(Probe { refusals: probe.refusals.saturating_add(1), ..probe.clone() });
         let version = |clear: &Option<Arc<ClearWorkers>>| clear.as_ref().map(|it| it.version());
-        if version(&clear) > version(&self.clear) {
-            self.clear = clear;
+        if version(clear) > version(&self.clear) {
+            self.clear.clone_from(clear);
         }
     }
 
-    /// Passes a stolen probe on, and returns whether the thief got it.
+    /// Passes a stolen probe on unless it is spent, and returns whether it did.
     pub(super) fn relay(
-        &mut self,
-        probe: Probe,
+        &self,
+        probe: &Probe,
         thief: WorkerId,
         partition: &Partition,
         out: &mut Orders,
     ) -> bool {
-        if self.unbound.tasks(probe.job) == 0 {
-            return false;
+        let is_wanted = self.unbound.tasks(probe.job) > 0;
+        if is_wanted {
+            partition.enqueue(thief, probe, None, out);
         }
-        let fits = partition.could_hold(thief, &probe.request);
-        if fits {
-            partition.enqueue(thief, &probe, None, out);
-        } else {
-            self.scatter(&probe, probe.count, Part::All, partition, out);
-        }
-        fits
+        is_wanted
     }
 
     pub(super) fn owes_nothing(&self) -> bool {

@@ -10,6 +10,9 @@
 //! - When a worker joins or leaves, every waiting job is placed again, in a new [`Deal`].
 //! - A job with no estimate is short.
 //! - Only so many tasks of a huge job have probes at a time.
+//! - A thief takes only what it has room to start.
+//!
+//! The dispatchers run inside the scheduler, and reach the workers over its links.
 
 mod central;
 mod clear;
@@ -113,7 +116,7 @@ impl Hawk {
         match length {
             Length::Gang => Decider::Central,
             Length::Long if self.rules.hawk.central => Decider::Central,
-            _ => Decider::Dispatcher(job.0 as usize % self.dispatchers.len()),
+            _ => Decider::Dispatcher(self.owner_of(job)),
         }
     }
 
@@ -153,11 +156,11 @@ impl Hawk {
         &mut self,
         now: Instant,
         worker: WorkerId,
-        report: ProbeReport,
+        report: &ProbeReport,
         out: &mut Orders,
     ) -> Option<Binding> {
-        match report {
-            ProbeReport::Ask(probe) => return self.answer(now, worker, &probe, out),
+        match *report {
+            ProbeReport::Ask(ref probe) => return self.answer(now, worker, probe, out),
             ProbeReport::Watch(job) => {
                 if !self.dispatcher_of(job).unbound.watch(job, worker)
                     && !self.central.unbound.watch(job, worker)
@@ -165,21 +168,26 @@ impl Hawk {
                     self.partition.send(worker, ProbeOrder::Decline(job), out);
                 }
             }
-            ProbeReport::Dropped(probe) => {
+            ProbeReport::Dropped(ref probe) => {
                 if self.decider_of(probe.job, probe.length) == Decider::Central {
-                    self.central.handle_dropped(now, worker, &probe);
+                    self.central.handle_dropped(now, worker, probe);
                 }
             }
-            ProbeReport::Refused(probe, clear) => {
+            ProbeReport::Refused(ref probe, ref clear) => {
                 self.dispatcher_of(probe.job).handle_refusal(probe, clear);
             }
-            ProbeReport::Query(jobs) => {
-                let left = jobs.into_iter().map(|job| (job, self.tasks_left(job))).collect();
+            ProbeReport::Query(ref jobs) => {
+                let left = jobs.iter().map(|&job| (job, self.tasks_left(job))).collect();
                 self.partition.send(worker, ProbeOrder::TasksLeft(left), out);
             }
-            ProbeReport::Idle => self.steal(self.fresh_theft(worker), out),
+            ProbeReport::Idle(ref room) => {
+                self.steal(
+                    Theft { thief: worker, room: room.clone(), tries: self.rules.hawk.victims },
+                    out,
+                );
+            }
             ProbeReport::Blocked(blocked) => self.stealing.set_blocked(worker, blocked),
-            ProbeReport::Surrendered { theft, probes, is_blocked } => {
+            ProbeReport::Surrendered { ref theft, ref probes, is_blocked } => {
                 self.stealing.set_blocked(worker, is_blocked);
                 self.relay(theft, probes, out);
             }
@@ -218,36 +226,36 @@ impl Hawk {
         Some(Binding { job, length, workers: workers? })
     }
 
-    fn steal(&mut self, theft: Theft, out: &mut Orders) {
-        if let Some((victim, theft)) = self.stealing.find_victim(theft) {
+    fn steal(&mut self, mut theft: Theft, out: &mut Orders) {
+        if let Some(victim) = self.stealing.find_victim(&mut theft) {
             self.partition.send(victim, ProbeOrder::Surrender(theft), out);
         }
     }
 
     /// Each stolen probe goes through its dispatcher, which keeps back those that are spent.
-    fn relay(&mut self, theft: Theft, probes: Vec<Probe>, out: &mut Orders) {
-        // Had the thief got spent probes, it would have been idle again, and started afresh.
-        let next = if probes.is_empty() { theft } else { self.fresh_theft(theft.thief) };
+    fn relay(&mut self, theft: &Theft, probes: &[Probe], out: &mut Orders) {
         let mut has_work = false;
         for probe in probes {
-            let owner = probe.job.0 as usize % self.dispatchers.len();
-            has_work |= self.dispatchers[owner].relay(probe, theft.thief, &self.partition, out);
+            let owner = &self.dispatchers[self.owner_of(probe.job)];
+            has_work |= owner.relay(probe, theft.thief, &self.partition, out);
         }
         if !has_work {
-            self.steal(next, out);
+            // Had the thief got spent probes, it would have been idle again, and started afresh.
+            let tries = if probes.is_empty() { theft.tries } else { self.rules.hawk.victims };
+            self.steal(Theft { tries, ..theft.clone() }, out);
         }
-    }
-
-    fn fresh_theft(&self, thief: WorkerId) -> Theft {
-        Theft { thief, tries: self.rules.hawk.victims }
     }
 
     fn tasks_left(&mut self, job: JobId) -> u32 {
         self.dispatcher_of(job).unbound.tasks(job).max(self.central.unbound.tasks(job))
     }
 
+    fn owner_of(&self, job: JobId) -> usize {
+        job.0 as usize % self.dispatchers.len()
+    }
+
     fn dispatcher_of(&mut self, job: JobId) -> &mut Dispatcher {
-        let owner = job.0 as usize % self.dispatchers.len();
+        let owner = self.owner_of(job);
         &mut self.dispatchers[owner]
     }
 

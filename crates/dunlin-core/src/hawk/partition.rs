@@ -85,6 +85,10 @@ impl Partition {
         &self.ids[..self.general_end]
     }
 
+    pub(super) fn wholly_reserved(&self) -> &[WorkerId] {
+        &self.ids[self.general_end..]
+    }
+
     /// Every id is below this.
     pub(super) fn id_limit(&self) -> usize {
         self.links.len()
@@ -103,7 +107,7 @@ impl Partition {
         if self.general().last() == Some(&worker) { self.split_cpus } else { MilliCpus(0) }
     }
 
-    pub(super) fn all_could_hold(&self, request: &Resources) -> bool {
+    fn all_could_hold(&self, request: &Resources) -> bool {
         request.fits_in(&self.smallest)
     }
 
@@ -130,7 +134,7 @@ impl Partition {
         )
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn send(&self, worker: WorkerId, order: ProbeOrder, out: &mut Orders) {
         if let Some(&Some(link)) = self.links.get(worker.0 as usize) {
             out.push((link, Order::Probing(order)));
@@ -147,7 +151,8 @@ impl Partition {
     ) {
         match out.last_mut() {
             Some((link, Order::Probing(ProbeOrder::Enqueue(last, _))))
-                if Some(*link) == self.links[worker.0 as usize] && last.is_like(probe) =>
+                if last.is_like(probe)
+                    && self.links.get(worker.0 as usize) == Some(&Some(*link)) =>
             {
                 last.count += probe.count;
             }

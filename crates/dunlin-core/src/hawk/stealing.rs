@@ -30,13 +30,13 @@ impl Stealing {
         }
     }
 
-    /// The next worker that is worth asking, and what is then left of the thief's tries.
-    pub(super) fn find_victim(&mut self, mut theft: Theft) -> Option<(WorkerId, Theft)> {
+    /// The next worker that is worth asking. It uses up the thief's tries.
+    pub(super) fn find_victim(&mut self, theft: &mut Theft) -> Option<WorkerId> {
         while self.blocked > 0 && theft.tries > 0 {
             theft.tries -= 1;
             let victim = draw(&self.general, &mut self.random)?;
             if self.is_blocked[victim.0 as usize] && victim != theft.thief {
-                return Some((victim, theft));
+                return Some(victim);
             }
         }
         None

@@ -2,17 +2,20 @@
 //! ahead of it will put up with.
 //!
 //! The authors' simulator reads a job's work left for free. A node has to ask for it, which costs
-//! a round trip before each choice.
+//! a round trip before each choice. And there only short tasks use up a probe's patience, so a
+//! stream of long ones can starve it. Here all do.
 
 use std::collections::VecDeque;
 
 use super::probes::Entry;
-use crate::{JobId, Length};
+use crate::{JobId, Length, Probe};
 
 /// How many entries a choice looks at, so that its cost doesn't grow with the queue.
 pub(super) const DEPTH: usize = 100;
 /// A short probe may be passed by this many times its own task's estimate.
 const PATIENCE: u64 = 5;
+/// And by this many tasks, however quick they claim to be.
+const MOST_PASSERS: u64 = 500;
 
 pub(super) fn contenders(queue: &VecDeque<Entry>) -> Vec<JobId> {
     queue.iter().take(DEPTH).map(|entry| entry.probe.job).collect()
@@ -32,24 +35,26 @@ pub(super) fn update(queue: &mut VecDeque<Entry>, mut tasks_left: Vec<(JobId, u3
     }
 }
 
-pub(super) fn choose(queue: &VecDeque<Entry>) -> Option<usize> {
+pub(super) fn choose(
+    queue: &VecDeque<Entry>,
+    is_stranded: impl Fn(&Probe) -> bool,
+) -> Option<usize> {
     let (mut best, mut allowance_us) = (None, u64::MAX);
     for (at, Entry { probe, passed_us }) in queue.iter().take(DEPTH).enumerate() {
         if probe.length == Length::Gang && at > 0 {
             break;
         }
         let work = u128::from(probe.estimate_us) * u128::from(probe.tasks_left);
-        let is_spent = probe.is_short() && probe.tasks_left == 0;
-        if !is_spent
-            && probe.estimate_us <= allowance_us
-            && best.is_none_or(|(_, least)| work < least)
-        {
+        if probe.is_short() && probe.tasks_left == 0 || is_stranded(probe) {
+            continue;
+        }
+        if probe.estimate_us.max(1) <= allowance_us && best.is_none_or(|(_, least)| work < least) {
             best = Some((at, work));
             if !probe.is_short() {
                 break;
             }
         }
-        if probe.is_short() && !is_spent {
+        if probe.is_short() {
             let patience_us = probe.estimate_us.saturating_mul(PATIENCE);
             allowance_us = allowance_us.min(patience_us.saturating_sub(*passed_us));
         }
@@ -57,21 +62,21 @@ pub(super) fn choose(queue: &VecDeque<Entry>) -> Option<usize> {
     best.map(|(at, _)| at)
 }
 
-/// The short probe at `at` asks for a task, and keeps its place.
+/// The probe at `at` asks for a task.
 pub(super) fn serve(queue: &mut VecDeque<Entry>, at: usize) {
     let probe = &mut queue[at].probe;
     probe.tasks_left = probe.tasks_left.saturating_sub(1);
-    // Even a task that claims to take no time wears out the patience of those that it passes.
-    let estimate_us = probe.estimate_us.max(1);
+    let estimate_us = probe.estimate_us;
     for passed in queue.range_mut(..at) {
-        passed.passed_us = passed.passed_us.saturating_add(estimate_us);
+        let least_us = (passed.probe.estimate_us / (MOST_PASSERS / PATIENCE)).max(1);
+        passed.passed_us = passed.passed_us.saturating_add(estimate_us.max(least_us));
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Probe, Resources};
+    use crate::Resources;
 
     fn queue(entries: &[(Length, u64, u32)]) -> VecDeque<Entry> {
         let entry = |&(length, estimate_us, tasks_left)| {
@@ -88,7 +93,7 @@ mod tests {
         let mut queue = queue(&[(Length::Short, 10, 100), (Length::Short, 20, 9)]);
         let mut served = Vec::new();
         for _ in 0..3 {
-            served.push(choose(&queue).unwrap());
+            served.push(choose(&queue, |_| false).unwrap());
             serve(&mut queue, *served.last().unwrap());
         }
         assert_eq!(served, [1, 1, 0]);
@@ -98,8 +103,8 @@ mod tests {
     fn the_scan_stops_at_a_long_entry_that_is_the_best_so_far() {
         let (big, long, tiny) =
             ((Length::Short, 50, 99), (Length::Long, 200, 1), (Length::Short, 1, 1));
-        assert_eq!(choose(&queue(&[long, tiny])), Some(0));
-        assert_eq!(choose(&queue(&[big, long, tiny])), Some(1));
-        assert_eq!(choose(&queue(&[big, (Length::Long, 200, 99), tiny])), Some(2));
+        assert_eq!(choose(&queue(&[long, tiny]), |_| false), Some(0));
+        assert_eq!(choose(&queue(&[big, long, tiny]), |_| false), Some(1));
+        assert_eq!(choose(&queue(&[big, (Length::Long, 200, 99), tiny]), |_| false), Some(2));
     }
 }

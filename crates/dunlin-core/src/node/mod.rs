@@ -6,6 +6,8 @@ mod room;
 mod running;
 
 use std::collections::{BTreeSet, VecDeque};
+use std::mem;
+use std::ops::Range;
 use std::time::Duration;
 
 use self::probes::Probes;
@@ -128,22 +130,26 @@ impl<C: Clone> Node<C> {
         self.probes.forget(&mut self.room);
     }
 
-    pub fn handle_order(&mut self, now: Instant, order: Order<C>, out: &mut NodeEffects<C>) {
+    pub fn handle_order(&mut self, now: Instant, order: &Order<C>, out: &mut NodeEffects<C>) {
         match order {
-            Order::Grant(grant) if grant.ahead && !self.room.leaving => self.queue.push_back(grant),
-            Order::Grant(mut grant) => {
+            Order::Grant(grant) if grant.ahead && !self.room.leaving => {
+                self.queue.push_back(grant.clone())
+            }
+            Order::Grant(grant) => {
                 let mut is_long = false;
                 for _ in grant.tasks.clone() {
                     is_long |= self.probes.release_hold(grant.job, &mut self.room);
                 }
-                self.start_what_fits(now, &mut grant, is_long, out);
-                give_back(&grant, out);
+                let rest = self.start_what_fits(now, grant, is_long, out);
+                give_back(grant.job, rest, out);
             }
             Order::Recall => self.give_back_queue(out),
-            Order::Steer { job, mode, time_limit } => self.steer(now, job, mode, time_limit, out),
+            Order::Steer { job, mode, time_limit } => {
+                self.steer(now, *job, *mode, *time_limit, out)
+            }
             Order::Acknowledge(attempts) => {
                 for attempt in attempts {
-                    self.unacknowledged.remove(attempt);
+                    self.unacknowledged.discard(*attempt);
                 }
                 return;
             }
@@ -170,10 +176,12 @@ impl<C: Clone> Node<C> {
         usage: Option<Usage>,
         out: &mut NodeEffects<C>,
     ) {
-        let Some(run) = self.detach(attempt) else { return };
-        let started = Some(run.started);
-        self.cold.free_gpus.extend(&run.gpus);
-        let ended = Ended { attempt, started, at: now, outcome: run.verdict(outcome), usage };
+        let Some(run) = self.unbook(attempt) else { return };
+        let (started, outcome, gpus) =
+            (Some(run.started), run.verdict(outcome), mem::take(&mut run.gpus));
+        self.running.discard(attempt);
+        self.cold.free_gpus.extend(gpus);
+        let ended = Ended { attempt, started, at: now, outcome, usage };
         self.unacknowledged.insert(attempt, ended.clone());
         out.reports.push(Report::Ended(ended));
         self.start_queued(now, out);
@@ -241,7 +249,7 @@ impl<C: Clone> Node<C> {
             return;
         }
         while let Some(mut grant) = self.queue.pop_front() {
-            self.start_what_fits(now, &mut grant, false, out);
+            grant.tasks = self.start_what_fits(now, &grant, false, out);
             if !grant.tasks.is_empty() {
                 self.queue.push_front(grant);
                 break;
@@ -253,30 +261,36 @@ impl<C: Clone> Node<C> {
         }
     }
 
+    /// Returns the tasks that didn't.
     fn start_what_fits(
         &mut self,
         now: Instant,
-        grant: &mut Grant<C>,
+        grant: &Grant<C>,
         is_long: bool,
         out: &mut NodeEffects<C>,
-    ) {
-        while !grant.tasks.is_empty()
+    ) -> Range<u32> {
+        let mut tasks = grant.tasks.clone();
+        while !tasks.is_empty()
             && self.room.admits(&grant.request)
-            && let Some(task) = grant.tasks.next()
+            && let Some(task) = tasks.next()
         {
             let attempt =
                 AttemptId { job: grant.job, task: TaskIndex(task), number: grant.attempt };
-            let gpus: Vec<_> =
-                (0..grant.request.gpus).filter_map(|_| self.cold.free_gpus.pop_first()).collect();
-            self.attach(Running::new(now, attempt, grant, gpus.clone(), is_long));
+            let mut gpus = Vec::new();
+            for _ in 0..grant.request.gpus {
+                gpus.extend(self.cold.free_gpus.pop_first());
+            }
+            self.running.insert(attempt, Running::new(now, attempt, grant, gpus.clone(), is_long));
+            self.book(attempt);
             let (request, command) = (grant.request.clone(), grant.command.clone());
             out.actions.push(Action::Start { attempt, request, gpus, command });
             out.reports.push(Report::Started(Started { attempt, at: now }));
         }
+        tasks
     }
 
     fn give_back_queue(&mut self, out: &mut NodeEffects<C>) {
-        self.queue.drain(..).for_each(|grant| give_back(&grant, out));
+        self.queue.drain(..).for_each(|grant| give_back(grant.job, grant.tasks, out));
     }
 
     fn steer(
@@ -318,21 +332,27 @@ impl<C: Clone> Node<C> {
 
     /// Changes an attempt, and keeps its booking and timer in step.
     fn change(&mut self, attempt: AttemptId, change: impl FnOnce(&mut Running)) {
-        if let Some(mut run) = self.detach(attempt) {
-            change(&mut run);
-            self.attach(run);
+        self.unbook(attempt).map(change);
+        self.book(attempt);
+    }
+
+    fn book(&mut self, attempt: AttemptId) {
+        let Some(run) = self.running.get(attempt) else { return };
+        self.room.book(&run.booking(), run.is_long);
+        if run.suspended {
+            **self.room.suspended.get_or_insert_default() += &run.booking();
+        }
+        if let Some(due) = run.timer() {
+            self.cold.timers.insert((due, attempt));
         }
     }
 
-    fn attach(&mut self, run: Running) {
-        self.room.book(&run.booking(), run.is_long);
-        self.cold.timers.extend(run.timer().map(|due| (due, run.attempt)));
-        self.running.insert(run.attempt, run);
-    }
-
-    fn detach(&mut self, attempt: AttemptId) -> Option<Running> {
-        let run = self.running.remove(attempt)?;
+    fn unbook(&mut self, attempt: AttemptId) -> Option<&mut Running> {
+        let run = self.running.get_mut(attempt)?;
         self.room.release(&run.booking(), run.is_long);
+        if run.suspended {
+            **self.room.suspended.get_or_insert_default() -= &run.booking();
+        }
         if let Some(due) = run.timer() {
             self.cold.timers.remove(&(due, attempt));
         }
@@ -340,8 +360,8 @@ impl<C: Clone> Node<C> {
     }
 }
 
-fn give_back<C>(grant: &Grant<C>, out: &mut NodeEffects<C>) {
-    if !grant.tasks.is_empty() {
-        out.reports.push(Report::Returned { job: grant.job, tasks: grant.tasks.clone() });
+fn give_back<C>(job: JobId, tasks: Range<u32>, out: &mut NodeEffects<C>) {
+    if !tasks.is_empty() {
+        out.reports.push(Report::Returned { job, tasks });
     }
 }

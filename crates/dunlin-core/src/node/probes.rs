@@ -1,7 +1,8 @@
 //! A worker's queue of probes: whose turn it is, and which of them may be stolen.
 //!
 //! All the worker's CPUs share the one queue. A probe that doesn't fit holds up those behind it,
-//! so none starves. The exception is Hawk's reserve, which short probes reach past a long one.
+//! so none starves. There are two exceptions: short probes reach Hawk's reserve past a long one,
+//! and a probe that needs what a suspended task holds is passed, since waiting wouldn't help it.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -49,32 +50,35 @@ pub(super) struct Probes {
 impl Probes {
     pub(super) fn handle_order(
         &mut self,
-        order: ProbeOrder,
+        order: &ProbeOrder,
         room: &mut Room,
         out: &mut Vec<Report>,
     ) {
         match order {
             ProbeOrder::Deal(deal) => {
                 self.forget(room);
-                self.deal = deal;
+                self.deal = *deal;
             }
             ProbeOrder::Enqueue(probe, clear) => {
-                if self.refuses(&probe, room) {
-                    return self.report(ProbeReport::Refused(probe, self.clear.clone()), out);
+                if self.refuses(probe, room) {
+                    return self
+                        .report(ProbeReport::Refused(probe.clone(), self.clear.clone()), out);
                 }
-                self.clear = clear.or(self.clear.take());
+                if clear.is_some() {
+                    self.clear.clone_from(clear);
+                }
                 self.push(probe);
                 self.advance(room, out);
             }
             ProbeOrder::Decline(job) => {
-                self.release_hold(job, room);
-                self.drop_spent(job, out);
+                self.release_hold(*job, room);
+                self.drop_spent(*job, out);
                 self.handle_vacancy(room, out);
             }
             ProbeOrder::Surrender(theft) => self.surrender(theft, room, out),
             ProbeOrder::TasksLeft(tasks_left) => {
                 self.is_querying = false;
-                eagle::update(&mut self.queue, tasks_left);
+                eagle::update(&mut self.queue, tasks_left.clone());
                 self.short_entries =
                     self.queue.iter().filter(|it| it.probe.is_short()).count() as u32;
                 self.ask_while_room(true, room, out);
@@ -90,7 +94,7 @@ impl Probes {
         room.release(&hold.request, is_long);
         hold.count -= 1;
         if hold.count == 0 {
-            self.holds.remove(at);
+            self.holds.swap_remove(at);
         }
         is_long
     }
@@ -119,7 +123,7 @@ impl Probes {
         self.advance(room, out);
         let steals = self.deal.discipline == Discipline::Stealing;
         if steals && self.queue.is_empty() && room.has_free_cpu() {
-            self.report(ProbeReport::Idle, out);
+            self.report(ProbeReport::Idle(room.free()), out);
         }
     }
 
@@ -138,15 +142,17 @@ impl Probes {
         while room.has_free_cpu()
             && let Some(head) = self.queue.front()
         {
-            let mut next = 0;
-            if self.is_eagle() && self.short_entries > 0 {
+            let is_stranded = |probe: &Probe| room.is_kept_from(&probe.request);
+            let next = if self.is_eagle() && self.short_entries > 0 {
                 let goes_at_once = !head.probe.is_short() && self.may_start(&head.probe, room);
                 if !goes_at_once && !is_informed {
                     return self.query(out);
                 }
-                let Some(best) = eagle::choose(&self.queue) else { return };
-                next = best;
-            }
+                eagle::choose(&self.queue, is_stranded)
+            } else {
+                self.queue.iter().position(|entry| !is_stranded(&entry.probe))
+            };
+            let Some(next) = next else { return };
             let probe = &self.queue[next].probe;
             if self.may_start(probe, room) {
                 self.ask(next, room, out);
@@ -165,7 +171,7 @@ impl Probes {
         room.admits(&probe.request) && !(probe.length == Length::Long && needs_reserve)
     }
 
-    /// The first short probe, if it fits in the reserve and takes nothing that `waiting` needs.
+    /// The first short probe that fits in the reserve and takes nothing that `waiting` needs.
     fn passer_into_reserve(&self, waiting: &Probe, room: &Room) -> Option<usize> {
         let short_cpus = MilliCpus(room.booked.cpus.0 - room.long_cpus);
         if waiting.length != Length::Long
@@ -174,14 +180,16 @@ impl Probes {
         {
             return None;
         }
-        let has_tasks = |probe: &Probe| probe.is_short() && probe.tasks_left > 0;
-        let at = self.queue.iter().position(|entry| has_tasks(&entry.probe))?;
-        let request = &self.queue[at].probe.request;
         let mut taken = Resources { cpus: short_cpus, ..room.booked.clone() };
         taken += &waiting.request;
-        let is_reserved = short_cpus.0 + request.cpus.0 <= self.deal.reserved.0;
-        (is_reserved && room.admits(request) && request.fits_in(&room.capacity.minus(&taken)))
-            .then_some(at)
+        let mut spare = room.capacity.minus(&taken);
+        spare.cpus = spare.cpus.min(MilliCpus(self.deal.reserved.0 - short_cpus.0));
+        self.queue.iter().position(|Entry { probe, .. }| {
+            probe.is_short()
+                && probe.tasks_left > 0
+                && probe.request.fits_in(&spare)
+                && room.admits(&probe.request)
+        })
     }
 
     fn ask(&mut self, at: usize, room: &mut Room, out: &mut Vec<Report>) {
@@ -192,12 +200,15 @@ impl Probes {
             Some(hold) if (hold.job, hold.is_long) == (job, is_long) => hold.count += 1,
             _ => self.holds.push(Hold { job, request: probe.request.clone(), is_long, count: 1 }),
         }
-        if self.is_eagle() && !is_long {
+        if self.is_eagle() {
             eagle::serve(&mut self.queue, at);
-        } else if self.queue[at].probe.count > 1 {
+        }
+        let is_sticky = self.is_eagle() && !is_long;
+        if !is_sticky {
             self.queue[at].probe.count -= 1;
-            self.long_cpus -= if is_long { probe.request.cpus.0 } else { 0 };
-        } else {
+            self.long_cpus -= probe.long_cpus();
+        }
+        if self.queue[at].probe.count == 0 {
             self.remove(at);
         }
         self.report(ProbeReport::Ask(probe), out);
@@ -220,8 +231,14 @@ impl Probes {
 
     /// Saves the job's next probes a round trip each.
     fn drop_spent(&mut self, job: JobId, out: &mut Vec<Report>) {
-        self.watched.take_if(|watched| *watched == job);
-        let depth = if self.is_eagle() { eagle::DEPTH } else { 1 };
+        let was_watched = self.watched.take_if(|watched| *watched == job).is_some();
+        let depth = if was_watched {
+            usize::MAX
+        } else if self.is_eagle() {
+            eagle::DEPTH
+        } else {
+            1
+        };
         while let Some(at) = self.queue.iter().take(depth).position(|it| it.probe.job == job) {
             if let Some(probe) = self.remove(at).filter(|probe| !probe.is_short()) {
                 self.report(ProbeReport::Dropped(probe), out);
@@ -230,18 +247,22 @@ impl Probes {
     }
 
     /// Gives up the first run of short probes that waits behind long work, running or queued.
-    fn surrender(&mut self, theft: Theft, room: &mut Room, out: &mut Vec<Report>) {
+    fn surrender(&mut self, theft: &Theft, room: &mut Room, out: &mut Vec<Report>) {
+        let is_loot = |it: &Entry| it.probe.is_short() && it.probe.request.fits_in(&theft.room);
         let mut is_behind_long = room.long_cpus > 0;
         let first = self.queue.iter().position(|entry| {
             is_behind_long |= !entry.probe.is_short();
-            is_behind_long && entry.probe.is_short()
+            is_behind_long && is_loot(entry)
         });
         let first = first.unwrap_or(self.queue.len());
-        let run = self.queue.range(first..).take_while(|entry| entry.probe.is_short()).count();
+        let run = self.queue.range(first..).take_while(|entry| is_loot(entry)).count();
         let probes = self.queue.drain(first..first + run).map(|entry| entry.probe).collect();
         self.short_entries -= run as u32;
         self.is_blocked = self.short_entries > 0 && self.long_cpus + room.long_cpus > 0;
-        self.report(ProbeReport::Surrendered { theft, probes, is_blocked: self.is_blocked }, out);
+        self.report(
+            ProbeReport::Surrendered { theft: theft.clone(), probes, is_blocked: self.is_blocked },
+            out,
+        );
         self.advance(room, out);
     }
 
@@ -255,21 +276,24 @@ impl Probes {
             && long_cpus + cpus > room.capacity.cpus.0
     }
 
-    fn push(&mut self, probe: Probe) {
+    fn push(&mut self, probe: &Probe) {
         self.long_cpus += probe.long_cpus();
         match self.queue.back_mut() {
-            Some(Entry { probe: last, .. }) if last.is_like(&probe) => {
-                *last = Probe { count: last.count.saturating_add(probe.count), ..probe };
+            Some(Entry { probe: last, .. }) if last.is_like(probe) => {
+                last.count = last.count.saturating_add(probe.count);
+                last.tasks_left = probe.tasks_left;
             }
             _ => {
                 self.short_entries += u32::from(probe.is_short());
-                self.queue.push_back(Entry { probe, passed_us: 0 });
+                self.queue.push_back(Entry { probe: probe.clone(), passed_us: 0 });
             }
         }
     }
 
+    #[inline(always)]
     fn remove(&mut self, at: usize) -> Option<Probe> {
-        let Entry { probe, .. } = self.queue.remove(at)?;
+        let Entry { probe, .. } =
+            if at == 0 { self.queue.pop_front() } else { self.queue.remove(at) }?;
         self.short_entries -= u32::from(probe.is_short());
         self.long_cpus -= probe.long_cpus();
         Some(probe)
@@ -279,6 +303,7 @@ impl Probes {
         self.deal.discipline == Discipline::LeastWork
     }
 
+    #[inline(always)]
     fn report(&self, report: ProbeReport, out: &mut Vec<Report>) {
         out.push(Report::Probing { deal: self.deal.number, report });
     }

@@ -9,6 +9,8 @@ pub(super) struct Room {
     pub(super) booked: Resources,
     /// The thousandths of a CPU, among those booked, that Hawk's long jobs have.
     pub(super) long_cpus: u64,
+    /// The part of `booked` that suspended tasks have, once there has been one.
+    pub(super) suspended: Option<Box<Resources>>,
     pub(super) memory_short: bool,
     pub(super) leaving: bool,
 }
@@ -16,12 +18,28 @@ pub(super) struct Room {
 impl Room {
     pub(super) fn new(capacity: Resources) -> Self {
         let booked = Resources::default();
-        Self { capacity, booked, long_cpus: 0, memory_short: false, leaving: false }
+        Self {
+            capacity,
+            booked,
+            long_cpus: 0,
+            suspended: None,
+            memory_short: false,
+            leaving: false,
+        }
     }
 
     pub(super) fn admits(&self, request: &Resources) -> bool {
         let lacks_memory = self.memory_short && request.mem == Bytes(0);
-        !self.leaving && !lacks_memory && request.fits_in(&self.capacity.minus(&self.booked))
+        !self.leaving && !lacks_memory && request.fits_in(&self.free())
+    }
+
+    pub(super) fn free(&self) -> Resources {
+        self.capacity.minus(&self.booked)
+    }
+
+    /// Whether the request needs something that a suspended task holds.
+    pub(super) fn is_kept_from(&self, request: &Resources) -> bool {
+        self.suspended.as_ref().is_some_and(|held| !request.fits_in(&self.capacity.minus(held)))
     }
 
     pub(super) fn has_free_cpu(&self) -> bool {

@@ -7,7 +7,7 @@ use crate::{AttemptId, Grant, Instant, Outcome, Resources, Warning};
 
 #[derive(Debug)]
 pub(super) struct Running {
-    pub(super) attempt: AttemptId,
+    attempt: AttemptId,
     pub(super) started: Instant,
     pub(super) gpus: Vec<u16>,
     /// Whether Hawk placed it as long work.
@@ -17,7 +17,7 @@ pub(super) struct Running {
     warning: Option<Warning>,
     warned: bool,
     /// Whether the job is suspended. An attempt that is already ending is not frozen by that.
-    suspended: bool,
+    pub(super) suspended: bool,
     phase: Phase,
 }
 
@@ -134,9 +134,9 @@ impl Running {
     }
 
     /// An attempt that was told to end is judged by why, even if it then exits cleanly.
-    pub(super) fn verdict(self, observed: Outcome) -> Outcome {
-        match self.phase {
-            Phase::Ending { because, .. } => because,
+    pub(super) fn verdict(&self, observed: Outcome) -> Outcome {
+        match &self.phase {
+            Phase::Ending { because, .. } => because.clone(),
             _ => observed,
         }
     }

@@ -7,8 +7,10 @@
 //! neither overruns nor extensions can starve the job.
 
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use super::Scheduler;
+use super::dispatch::Seats;
 use super::live_job::{Booking, LiveJob};
 use super::workers::Worker;
 use crate::{Instant, JobId, JobSpec, Resources, WorkerId};
@@ -25,7 +27,7 @@ pub(super) struct Reservation {
 /// When a job should fit, and on which workers: one, or one for each member of a gang.
 struct Plan {
     start: Instant,
-    seats: Vec<WorkerId>,
+    seats: Seats,
 }
 
 impl Reservation {
@@ -89,10 +91,12 @@ impl Scheduler {
     /// Lets the tasks on these workers end in turn, until there is room for the job.
     fn plan<'a>(&self, job: &LiveJob, workers: impl Iterator<Item = &'a Worker>) -> Option<Plan> {
         let (request, needed) = (&job.spec.request, job.tasks_at_once() as usize);
-        let room = |worker: &Worker, booked: &Resources| {
-            (request.times_in(&worker.capacity.minus(booked)) as usize).min(needed)
+        let room = |worker: &Worker, booked: &Resources| match worker.capacity.minus(booked) {
+            free if needed == 1 => usize::from(request.fits_in(&free)),
+            free => (request.times_in(&free) as usize).min(needed),
         };
-        let (mut seats, mut books, mut releases) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut seats, mut books) = (Seats::new(), SmallVec::<[_; 1]>::new());
+        let mut releases = SmallVec::<[_; 64]>::new();
         let mut seats_at_last = 0;
         for worker in workers.filter(|worker| worker.is_open()) {
             let mut lasting = worker.booked.clone();
@@ -110,7 +114,7 @@ impl Scheduler {
             return None;
         }
 
-        releases.sort_unstable_by_key(|(end, index, _)| (*end, *index));
+        releases.sort_unstable_by_key(|(end, ..)| *end);
         let mut start = self.now;
         for (end, index, released) in releases {
             if seats.len() >= needed && (end > start || end == Instant::NEVER) {

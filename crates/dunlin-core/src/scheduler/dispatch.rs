@@ -6,35 +6,29 @@ use super::Scheduler;
 use super::backfill::Reservation;
 use super::live_job::{Booking, Granted, LiveJob};
 use super::queue::Rank;
-use crate::{Grant, Holder, JobId, Order, Placement, Policy, TaskState, WorkerId};
+use super::workers::Worker;
+use crate::{Grant, Holder, JobId, Order, Placement, Policy, Resources, TaskState, WorkerId};
 
 /// How many shapes one pass steps over, so that its cost doesn't grow with the queue.
 const BACKFILL_DEPTH: usize = 500;
 
 /// A worker for each task that is to start.
-type Seats = SmallVec<[WorkerId; 4]>;
+pub(super) type Seats = SmallVec<[WorkerId; 4]>;
 
 /// The jobs that a pass has found no room for.
 #[derive(Default)]
 struct Passed {
-    ranks: Vec<Rank>,
+    ranks: SmallVec<[Rank; 32]>,
     /// How many of them have been considered for the reservation.
     considered: usize,
     has_reservation: bool,
 }
 
 impl Scheduler {
-    pub(super) fn has_work_for_dispatch(&self) -> bool {
-        !(self.workers.are_full() && self.prefetch.is_idle())
-    }
-
     pub(super) fn dispatch(&mut self) {
         self.recall_what_is_overtaken();
         let mut passed = Passed::default();
-        while !self.workers.are_full()
-            && passed.ranks.len() < BACKFILL_DEPTH
-            && let Some(rank) = self.queue.next_head(passed.ranks.last().copied())
-        {
+        while let Some(rank) = self.next_to_try(&mut passed) {
             if !self.start(rank.job, &mut passed) {
                 if self.holds_up_the_queue(rank.job) {
                     break;
@@ -46,11 +40,33 @@ impl Scheduler {
         self.fetch_ahead();
     }
 
-    /// Even under `fifo`, a job that no worker could hold is passed, or nothing would ever run.
+    /// Passes at a glance the jobs that want more CPUs than any worker has free.
+    fn next_to_try(&self, passed: &mut Passed) -> Option<Rank> {
+        let most_free = self.workers.most_free_cpus()?;
+        let depth = BACKFILL_DEPTH - passed.ranks.len();
+        for (rank, cpus) in self.queue.heads_after(passed.ranks.last().copied()).take(depth) {
+            if cpus <= most_free || self.rules.policy == Policy::Fifo {
+                return Some(rank);
+            }
+            passed.ranks.push(rank);
+        }
+        None
+    }
+
+    /// Even under `fifo`, a job is passed if no worker could hold it beside its suspended tasks.
     fn holds_up_the_queue(&self, id: JobId) -> bool {
         let request = &self.jobs[&id].spec.request;
-        self.rules.policy == Policy::Fifo
-            && self.workers.iter().any(|it| it.is_open() && request.fits_in(&it.capacity))
+        let could_hold = |worker: &Worker| {
+            let mut room = worker.capacity.clone();
+            if request.without_cpus() != Resources::default() {
+                let suspended =
+                    worker.tasks.iter().filter(|(_, it)| it.booking == Booking::AllButCpus);
+                suspended
+                    .for_each(|((job, _), _)| room -= &self.jobs[&job].spec.request.without_cpus());
+            }
+            worker.is_open() && request.fits_in(&room)
+        };
+        self.rules.policy == Policy::Fifo && self.workers.iter().any(could_hold)
     }
 
     /// Grants the job's next task, or its whole gang. Returns whether there was room.

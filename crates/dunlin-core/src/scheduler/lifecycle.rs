@@ -6,8 +6,8 @@ use std::mem;
 use super::Scheduler;
 use super::live_job::{Booking, Granted, LiveJob};
 use crate::{
-    Closure, Ended, JobId, JobState, Outcome, Policy, Record, StoredJob, TaskIndex, TaskState,
-    Tries, WorkerId,
+    Closure, Ended, JobId, JobSpec, JobState, Outcome, Policy, Record, StoredJob, TaskIndex,
+    TaskState, Tries, WorkerId,
 };
 
 /// Stops a task that takes its worker down each time from being requeued for ever.
@@ -62,6 +62,7 @@ impl Scheduler {
         let job = self.jobs.get_mut(&id)?;
         let granted = self.workers[worker].tasks.remove((id, task))?;
         job.granted -= 1;
+        self.needs_dispatch = true;
         if let Some(hawk) = &mut self.hawk {
             hawk.release(self.now, worker, (id, task));
         }
@@ -87,7 +88,7 @@ impl Scheduler {
     }
 
     /// Records a result, and decides whether the task runs again.
-    pub(super) fn conclude(&mut self, worker: WorkerId, ended: Ended) {
+    pub(super) fn conclude(&mut self, worker: WorkerId, ended: &Ended) {
         let (id, task) = (ended.attempt.job, ended.attempt.task);
         let Some(Granted { tries, holder, .. }) = self.release(worker, id, task) else { return };
         let Some(job) = self.jobs.get_mut(&id) else { return };
@@ -113,7 +114,11 @@ impl Scheduler {
         let gives_up = failed && job.spec.max_fails.is_some_and(|most| job.progress.failed >= most);
 
         if !self.has_no_store {
-            self.out.records.push(Record::Attempt { ended, worker, placement: holder.placement });
+            self.out.records.push(Record::Attempt {
+                ended: ended.clone(),
+                worker,
+                placement: holder.placement,
+            });
         }
         self.set_task(id, task, state);
         if gives_up {
@@ -203,7 +208,22 @@ impl Scheduler {
         }
     }
 
-    /// Tells the policy how many tasks the job could start. Offer none before its spec changes.
+    /// Call this before a job's spec changes, and [`settle`](Self::settle) after. Its probes keep
+    /// their places, unless it is to become long.
+    pub(super) fn withdraw(&mut self, id: JobId, new: &JobSpec) {
+        let Some(job) = self.jobs.get_mut(&id) else { return };
+        job.offered = 0;
+        if let Some((rank, shape)) = job.queued_as.take() {
+            self.queue.remove(rank, shape);
+        }
+        if let Some(hawk) = &mut self.hawk
+            && hawk.length_of(new) != hawk.length_of(&job.spec)
+        {
+            hawk.set_demand(id, &job.spec, 0);
+        }
+    }
+
+    /// Tells the policy how many tasks the job could start.
     pub(super) fn offer(&mut self, id: JobId, tasks: u32) {
         let Some(job) = self.jobs.get_mut(&id) else { return };
         let running = if self.rules.policy == Policy::Fair { job.granted } else { 0 };
@@ -215,6 +235,7 @@ impl Scheduler {
             }
         }
         job.offered = tasks;
+        self.needs_dispatch = true;
         if let Some(hawk) = &mut self.hawk {
             hawk.set_demand(id, &job.spec, tasks);
         }

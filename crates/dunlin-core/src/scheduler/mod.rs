@@ -58,6 +58,8 @@ pub struct Scheduler {
     /// The current deal, under a probing policy, and how many there have been.
     hawk: Option<Hawk>,
     deals: u32,
+    /// Whether the queue or the workers may have changed since the last pass.
+    needs_dispatch: bool,
     stopping: bool,
     /// Whether to record only the ends of jobs.
     has_no_store: bool,
@@ -92,9 +94,10 @@ impl Scheduler {
     /// Grants what can be granted, and appends everything that is wanted since the last call.
     pub fn poll(&mut self, now: Instant, out: &mut Effects) {
         self.now = now;
-        if self.has_work_for_dispatch() {
+        if self.needs_dispatch && !(self.workers.are_full() && self.prefetch.is_idle()) {
             self.dispatch();
         }
+        self.needs_dispatch = false;
         self.send_probes();
         if !self.changed.is_empty() {
             self.record_progress();

@@ -7,7 +7,8 @@ use crate::{Decider, Length, Order, Placement, ProbeOrder, ProbeReport, WorkerId
 
 impl Scheduler {
     /// Who decided on this order, and how many decisions it took. Placing a task from the
-    /// scheduler's queue or by least wait is one, and so is a dispatcher's answer to a probe.
+    /// scheduler's queue or by least wait is one, and so is a dispatcher's answer to a probe. An
+    /// order of none is listed if it must not overtake its decider's earlier ones.
     pub fn decisions_in(&self, order: &Order) -> Option<(Decider, u32)> {
         let decider = |job| {
             let hawk = self.hawk.as_ref()?;
@@ -24,7 +25,8 @@ impl Scheduler {
                 Some((decider(*job)?, 1)).filter(is_dispatcher)
             }
             Order::Probing(ProbeOrder::Enqueue(probe, _)) => {
-                Some((decider(probe.job)?, probe.count)).filter(|it| !is_dispatcher(it))
+                let decider = decider(probe.job)?;
+                Some((decider, if decider == Decider::Central { probe.count } else { 0 }))
             }
             Order::Recall => Some((Decider::Central, 0)),
             _ => None,
@@ -40,12 +42,13 @@ impl Scheduler {
         }
     }
 
-    /// Call this when a worker joins or leaves. The next poll opens a new deal.
+    /// Call this when a worker joins or leaves. The next poll opens a new deal, or makes a pass.
     pub(super) fn end_deal(&mut self) {
+        self.needs_dispatch = true;
         self.hawk = None;
     }
 
-    pub(super) fn handle_probes(&mut self, worker: WorkerId, deal: u32, report: ProbeReport) {
+    pub(super) fn handle_probes(&mut self, worker: WorkerId, deal: u32, report: &ProbeReport) {
         let Some(hawk) = self.hawk.as_mut().filter(|hawk| hawk.number() == deal) else { return };
         let binding = hawk.handle_report(self.now, worker, report, &mut self.out.orders);
         let Some(Binding { job, length, workers }) = binding else { return };
@@ -53,7 +56,7 @@ impl Scheduler {
             Decider::Central => Placement::LeastWait,
             Decider::Dispatcher(_) => Placement::Probe,
         };
-        for worker in workers {
+        for &worker in &workers {
             self.grant(job, worker, placement);
         }
     }

@@ -5,13 +5,13 @@
 //! the queue needs only the first job of each shape, however many wait behind it.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
-use crate::{JobId, JobSpec, Resources};
+use crate::{JobId, JobSpec, MilliCpus, Resources};
 
 /// Lower goes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -42,8 +42,8 @@ type Shape = (Resources, Option<Duration>, Option<u32>);
 pub(super) struct Queue {
     ids: FxHashMap<Shape, ShapeId>,
     lines: FxHashMap<ShapeId, (Shape, BTreeSet<Rank>)>,
-    /// The first of each line.
-    heads: BTreeSet<Rank>,
+    /// The first of each line, with the CPUs that it asks for.
+    heads: BTreeMap<Rank, MilliCpus>,
     shapes_seen: u64,
 }
 
@@ -60,7 +60,7 @@ impl Queue {
             if let Some(head) = line.first() {
                 self.heads.remove(head);
             }
-            self.heads.insert(rank);
+            self.heads.insert(rank, spec.request.cpus);
         }
         line.insert(rank);
         id
@@ -69,8 +69,8 @@ impl Queue {
     pub(super) fn remove(&mut self, rank: Rank, id: ShapeId) {
         let Some((shape, line)) = self.lines.get_mut(&id) else { return };
         line.remove(&rank);
-        if self.heads.remove(&rank) {
-            self.heads.extend(line.first());
+        if let Some(cpus) = self.heads.remove(&rank) {
+            self.heads.extend(line.first().map(|head| (*head, cpus)));
         }
         if line.is_empty() {
             self.ids.remove(shape);
@@ -79,13 +79,16 @@ impl Queue {
     }
 
     pub(super) fn first(&self) -> Option<Rank> {
-        self.heads.first().copied()
+        self.heads.keys().next().copied()
     }
 
-    /// The next job after `passed` that is the first of its shape.
-    pub(super) fn next_head(&self, passed: Option<Rank>) -> Option<Rank> {
+    /// The jobs after `passed` that are the first of their shape, each with its CPUs.
+    pub(super) fn heads_after(
+        &self,
+        passed: Option<Rank>,
+    ) -> impl Iterator<Item = (Rank, MilliCpus)> {
         let from = passed.map_or(Bound::Unbounded, Bound::Excluded);
-        self.heads.range((from, Bound::Unbounded)).next().copied()
+        self.heads.range((from, Bound::Unbounded)).map(|(rank, cpus)| (*rank, *cpus))
     }
 
     /// How many jobs go before this one. It counts them one by one, so it is not for dispatch.

@@ -10,26 +10,31 @@ use crate::{
 };
 
 impl Scheduler {
-    pub fn handle_report(&mut self, now: Instant, link: LinkId, report: Report) {
+    pub fn handle_report(&mut self, now: Instant, link: LinkId, report: &Report) {
         self.now = now;
-        match (report, self.workers.on_link(link)) {
-            (Report::Hello(hello), None) => self.greet(link, *hello),
-            // Either the link was superseded, or it has said hello before.
-            (_, None) | (Report::Hello(_), _) => {}
-            (Report::Started(started), Some(worker)) => self.started(worker, started),
-            (Report::Ended(ended), Some(worker)) => self.ended(worker, ended),
-            (Report::Returned { job, tasks }, Some(worker)) => {
+        // A start makes no room, so it calls for no pass over the queue.
+        self.needs_dispatch |= !matches!(report, Report::Started(_));
+        let Some(worker) = self.workers.on_link(link) else {
+            // Anything else is from a link that was superseded.
+            if let Report::Hello(hello) = report {
+                self.greet(link, Hello::clone(hello));
+            }
+            return;
+        };
+        match report {
+            Report::Hello(_) => {}
+            Report::Started(started) => self.started(worker, *started),
+            Report::Ended(ended) => self.ended(worker, ended),
+            Report::Returned { job, tasks } => {
                 self.stop_fetching(worker);
                 let held = self.workers[worker].tasks.keys();
                 let held: Vec<_> =
-                    held.filter(|(id, task)| *id == job && tasks.contains(&task.0)).collect();
+                    held.filter(|(id, task)| id == job && tasks.contains(&task.0)).collect();
                 held.into_iter().for_each(|(job, task)| self.returned(worker, job, task));
             }
-            (Report::MemoryShort(short), Some(worker)) => self.workers[worker].memory_short = short,
-            (Report::Leaving, Some(worker)) => self.see_off(worker),
-            (Report::Probing { deal, report }, Some(worker)) => {
-                self.handle_probes(worker, deal, report)
-            }
+            Report::MemoryShort(short) => self.workers[worker].memory_short = *short,
+            Report::Leaving => self.see_off(worker),
+            Report::Probing { deal, report } => self.handle_probes(worker, *deal, report),
         }
     }
 
@@ -77,7 +82,7 @@ impl Scheduler {
             self.send_away(id);
         }
 
-        ended.into_iter().for_each(|ended| self.ended(id, ended));
+        ended.iter().for_each(|ended| self.ended(id, ended));
         let mut unheard_of: BTreeSet<_> = self.workers[id].tasks.keys().collect();
         let mut jobs = BTreeSet::new();
         for started in running {
@@ -99,7 +104,7 @@ impl Scheduler {
         for ((job, task), Granted { tries, holder, .. }) in held.collect::<Vec<_>>() {
             let attempt = AttemptId { job, task, number: tries.attempt };
             let (started, outcome) = (holder.started, Outcome::WorkerLost);
-            self.conclude(worker, Ended { attempt, started, at: self.now, outcome, usage: None });
+            self.conclude(worker, &Ended { attempt, started, at: self.now, outcome, usage: None });
         }
     }
 
@@ -120,7 +125,7 @@ impl Scheduler {
         self.note_change(id);
     }
 
-    fn ended(&mut self, worker: WorkerId, ended: Ended) {
+    fn ended(&mut self, worker: WorkerId, ended: &Ended) {
         match self.out.orders.last_mut() {
             Some((link, Order::Acknowledge(attempts)))
                 if Some(*link) == self.workers[worker].link =>

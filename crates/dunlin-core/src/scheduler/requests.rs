@@ -119,11 +119,12 @@ impl Scheduler {
     /// Raises the limit of the job's running and future tasks.
     pub fn extend(&mut self, now: Instant, id: JobId, time_limit: Duration) -> Result<(), Refusal> {
         self.now = now;
-        check_raise(id, self.open_job(id)?.spec.time_limit, time_limit)?;
-        self.offer(id, 0);
+        let spec = &self.open_job(id)?.spec;
+        check_raise(id, spec.time_limit, time_limit)?;
+        let spec = JobSpec { time_limit: Some(time_limit), ..spec.clone() };
+        self.withdraw(id, &spec);
         let job = self.open_job(id)?;
-        job.spec.time_limit = Some(time_limit);
-        job.progress.time_limit = Some(time_limit);
+        (job.progress.time_limit, job.spec) = (spec.time_limit, spec);
         self.steer(id);
         self.settle(id);
         Ok(())

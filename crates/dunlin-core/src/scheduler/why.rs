@@ -39,10 +39,11 @@ pub enum Wait {
         job: JobId,
         start: Option<Instant>,
     },
-    /// There is room, but its probes wait behind others. If it `is_long`, they also stay out of
-    /// the reserve.
+    /// There is room, but its probes wait `behind` an earlier job that doesn't fit or, if it
+    /// `is_long`, stay out of the reserve.
     Probes {
         is_long: bool,
+        behind: Option<JobId>,
     },
     /// There is room, but the policy is `fifo`, or it is further down than backfill looks.
     Queue {
@@ -89,7 +90,12 @@ impl Scheduler {
         } else if nearest.lacks_memory_for(request) {
             Wait::MemoryShort { worker }
         } else if let Some(hawk) = self.hawk.as_ref().filter(|_| nearest.is_probed) {
-            Wait::Probes { is_long: hawk.length_of(&job.spec) != Length::Short }
+            let is_stuck = |other: &JobId| {
+                *other < job.id && !nearest.has_room_for(&self.jobs[other].spec.request)
+            };
+            let behind =
+                self.queue.heads_after(None).map(|(rank, _)| rank.job).filter(is_stuck).min();
+            Wait::Probes { is_long: hawk.length_of(&job.spec) != Length::Short, behind }
         } else if let Some(held) = &self.reservation
             && held.forbids(self.now, &job.spec, nearest.id)
         {

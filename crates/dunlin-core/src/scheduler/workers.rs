@@ -167,6 +167,10 @@ impl Workers {
         self.vacancies.is_empty()
     }
 
+    pub(super) fn most_free_cpus(&self) -> Option<MilliCpus> {
+        self.vacancies.last().map(|(cpus, _)| *cpus)
+    }
+
     /// The tightest fit first, which keeps whole workers free for wide tasks.
     pub(super) fn with_room_for<'a>(
         &'a self,

@@ -95,3 +95,18 @@ fn a_store_from_a_newer_release_is_left_alone() {
     drop(store);
     assert!(Store::open(&home).unwrap_err().to_string().contains("has format 99"));
 }
+
+#[test]
+fn a_store_of_the_first_format_opens_with_its_jobs() {
+    let dir = TempDir::new().unwrap();
+    let home = Home::new(dir.path().into());
+    let old = Store::connect(&home.store()).unwrap();
+    old.db.execute_batch(&format!("{}; PRAGMA user_version = 1;", MIGRATIONS[0])).unwrap();
+    let job = add(&old, "sh", Progress::default());
+    old.commit().unwrap();
+    drop(old);
+
+    let store = Store::open(&home).unwrap();
+    assert_eq!(store.version().unwrap(), MIGRATIONS.len());
+    assert_eq!(store.environment(job).unwrap()["SHELL"], "sh");
+}

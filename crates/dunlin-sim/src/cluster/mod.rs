@@ -171,7 +171,7 @@ impl Cluster {
                 });
             }
             Event::ToServer(link, report) if self.server.links.contains(&link) => {
-                self.ask(|scheduler, now| scheduler.handle_report(now, link, report));
+                self.ask(|scheduler, now| scheduler.handle_report(now, link, &report));
             }
             Event::ServerSeesBreak(link) if self.server.links.remove(&link) => {
                 self.ask(|scheduler, _| scheduler.handle_disconnect(link));
@@ -179,7 +179,7 @@ impl Cluster {
             Event::ToMachine(link, order) => {
                 self.on_machine(self.network.machine_on(link), |machine, now, _| {
                     if machine.link == Some(link) {
-                        machine.node.handle_order(now, order, &mut machine.effects);
+                        machine.node.handle_order(now, &order, &mut machine.effects);
                     }
                 });
             }

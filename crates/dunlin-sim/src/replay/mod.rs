@@ -11,6 +11,7 @@ mod timeline;
 mod wire;
 mod workers;
 
+use std::mem;
 use std::time::Duration;
 
 use dunlin_core::{
@@ -117,7 +118,7 @@ impl<'a> Replay<'a> {
     fn step_workers(&mut self, now: Instant) {
         self.workers.end_tasks(now, &self.scheduler);
         self.orders.deliver(now, |orders| self.workers.receive(now, orders));
-        if !self.workers.outbox.links.is_empty() {
+        if !self.workers.outbox.senders.is_empty() {
             self.reports.send(now, &mut self.workers.outbox);
         }
     }
@@ -126,12 +127,16 @@ impl<'a> Replay<'a> {
         if self.next_at_scheduler() > now {
             return;
         }
-        self.reports.deliver(now, |Reports { effects, links }| {
-            for (place, report) in effects.reports.drain(..).enumerate() {
-                links.get(place + WARM_AHEAD).inspect(|later| self.scheduler.warm(**later));
-                self.scheduler.handle_report(now, links[place], report);
+        self.reports.deliver(now, |Reports { effects, senders }| {
+            let mut start = 0;
+            for (place, &(link, end)) in senders.iter().enumerate() {
+                senders.get(place + WARM_AHEAD).inspect(|(later, _)| self.scheduler.warm(*later));
+                for report in &effects.reports[mem::replace(&mut start, end)..end] {
+                    self.scheduler.handle_report(now, link, report);
+                }
             }
-            links.clear();
+            effects.reports.clear();
+            senders.clear();
         });
         while self.next_submit <= now {
             if !self.submit_next(now) {

@@ -28,7 +28,7 @@ impl Size {
     }
 
     /// A single task that is larger than a worker becomes a gang, of as few equal members as fit.
-    /// `None` if the job could never run.
+    /// `None` if the job could never run: no CPU is split, and nor are the tasks of an array.
     pub fn fit(self, job: &TraceJob) -> Option<Fit> {
         let mem = self.mem.map_or(0, |_| job.mem.0);
         let members =
@@ -41,7 +41,10 @@ impl Size {
         let is_gang = members > 1;
         let tasks = if is_gang { u32::try_from(members).ok()? } else { job.tasks };
         let can_run = request.fits_in(&self.capacity())
-            && (!is_gang || job.tasks == 1 && members <= self.slots(&request));
+            && (!is_gang
+                || job.tasks == 1
+                    && members <= job.cpus.0.div_ceil(1000)
+                    && members <= self.slots(&request));
         can_run.then_some(Fit { tasks, request, is_gang })
     }
 

@@ -13,11 +13,11 @@ use crate::trace::Runtimes;
 const WARM_NODE_AHEAD: usize = 12;
 const WARM_PROBES_AHEAD: usize = 5;
 
-/// Reports, and beside them the link of each.
+/// Reports, and for each run of them from one node, its link and where the run ends.
 #[derive(Debug, Default)]
 pub(super) struct Reports {
     pub(super) effects: NodeEffects,
-    pub(super) links: Vec<LinkId>,
+    pub(super) senders: Vec<(LinkId, usize)>,
 }
 
 /// A worker's link is its place in `nodes`, and a job's id is its place in `jobs`.
@@ -38,21 +38,21 @@ impl Workers<'_> {
             let (name, grace) = (index.to_string(), settings.worker.grace);
             let mut node = Node::new(name.clone(), name, Incarnation(0), size.capacity(), grace);
             node.handle_connect(&mut effects);
-            let hello = |report: Report| to.handle_report(now, LinkId(index.into()), report);
+            let hello = |report: Report| to.handle_report(now, LinkId(index.into()), &report);
             effects.reports.drain(..).for_each(hello);
             node
         };
         Self {
             nodes: (0..size.workers).map(join).collect(),
             jobs: Vec::new(),
-            exits: Exits::default(),
+            exits: Exits::new(),
             outbox: Reports::default(),
             busy_cpus: Timeline::new(now),
         }
     }
 
     pub(super) fn next_exit(&self) -> Instant {
-        self.exits.upcoming(0).map_or(Instant::NEVER, |exit| exit.at)
+        self.exits.next()
     }
 
     /// The scheduler is only warmed.
@@ -67,24 +67,24 @@ impl Workers<'_> {
     }
 
     pub(super) fn receive(&mut self, now: Instant, orders: &mut Vec<(LinkId, Order)>) {
-        let mut orders = orders.drain(..);
-        while let Some((link, order)) = orders.next() {
+        for (place, (link, order)) in orders.iter().enumerate() {
             let ahead =
-                |by| orders.as_slice().get(by).map(|(link, _): &(LinkId, _)| link.0 as usize);
+                |by: usize| orders.get(place + by).map(|(link, _)| &self.nodes[link.0 as usize]);
             if let Some(soon) = ahead(WARM_PROBES_AHEAD) {
-                self.nodes[soon].warm_queue();
-                ahead(WARM_NODE_AHEAD).inspect(|later| self.nodes[*later].warm_for_probe());
+                soon.warm_queue();
+                ahead(WARM_NODE_AHEAD).inspect(|later| later.warm_for_probe());
             }
             self.nodes[link.0 as usize].handle_order(now, order, &mut self.outbox.effects);
-            self.carry_out(now, link);
+            self.carry_out(now, *link);
         }
+        orders.clear();
     }
 
     #[inline]
     fn carry_out(&mut self, now: Instant, link: LinkId) {
-        let Reports { effects, links } = &mut self.outbox;
-        while links.len() < effects.reports.len() {
-            links.push(link);
+        let Reports { effects, senders } = &mut self.outbox;
+        if effects.reports.len() > senders.last().map_or(0, |(_, end)| *end) {
+            senders.push((link, effects.reports.len()));
         }
         if !effects.actions.is_empty() {
             self.start_tasks(now, link);

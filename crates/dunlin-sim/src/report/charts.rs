@@ -113,8 +113,9 @@ where
     mesh.max_light_lines(0).bold_line_style(GRID).axis_style(INK);
     mesh.label_style(("sans-serif", 15, &INK)).draw()?;
 
-    for (points, colour) in series.iter().zip(COLOURS.iter().cycle()) {
-        let stroke = colour.stroke_width(2);
+    for (place, (points, colour)) in series.iter().zip(COLOURS.iter().cycle()).enumerate() {
+        // Each is narrower than the one before, which so stays in sight where they coincide.
+        let stroke = colour.stroke_width((series.len() + 1 - place).min(4) as u32);
         if marks == Marks::Ratios {
             let stem = |&(x, y): &(f64, f64)| PathElement::new([(x, 1.0), (x, y)], stroke);
             chart.draw_series(points.iter().map(stem))?;
@@ -141,7 +142,8 @@ fn decades(values: impl Iterator<Item = f64>) -> Range<f64> {
     let bounds = values.map(|value| (value, value)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
     let (least, most) = bounds.unwrap_or((1.0, 1.0));
     let low = least.log10().floor();
-    10f64.powf(low)..10f64.powf(most.log10().ceil().max(low + 1.0))
+    // Rounding would otherwise lose the first tick.
+    10f64.powf(low) * 0.999..10f64.powf(most.log10().ceil().max(low + 1.0))
 }
 
 fn short_number(value: &f64) -> String {

@@ -93,7 +93,7 @@ impl<'a> Summary<'a> {
                 plural(metrics.jobs as f64, "job"),
                 plural(metrics.tasks as f64, "task")
             ),
-            false => "The jobs that fit".into(),
+            false => "Not every cluster holds the same jobs, so compare the rows with care".into(),
         };
         if same(|run| run.workers.into()) && same(|run| run.cpus) {
             text += &format!(
@@ -118,17 +118,28 @@ impl<'a> Summary<'a> {
 
     /// The figures and, if there is anything to compare, their ratios.
     pub fn tables(&self) -> Vec<Table> {
+        let jobs_differ =
+            self.rows.iter().any(|it| it.first.metrics.jobs != self.rows[0].first.metrics.jobs);
         let figures = self.rows.iter().map(|row| {
             let means = FIGURES.iter().map(|figure| show(row.mean(figure.of)));
             let busy = row.mean(|metrics| Some(metrics.utilization)).unwrap_or(0.0);
-            row.heading().chain(means).chain([format!("{:.0}%", busy * 100.0)]).collect()
+            let jobs = jobs_differ.then(|| row.first.metrics.jobs.to_string());
+            row.heading()
+                .chain(means)
+                .chain([format!("{:.0}%", busy * 100.0)])
+                .chain(jobs)
+                .collect()
         });
         let seeds = match self.rows[0].runs.len() {
             1 => String::new(),
             seeds => format!(" Means of {seeds} seeds."),
         };
         let caption = format!("Completion and wait in seconds, and mean bounded slowdown.{seeds}");
-        let mut tables = vec![self.table(caption, &["CPUs used"], figures)];
+        let mut tables = vec![self.table(
+            caption,
+            &["CPUs used", "jobs"][..1 + usize::from(jobs_differ)],
+            figures,
+        )];
 
         if self.rows.len() > 1 {
             let compared = (0..self.rows.len()).filter(|index| self.baseline_of(*index) != *index);

@@ -63,6 +63,7 @@ impl Builder {
             adjusted: Vec::new(),
             notes: Vec::new(),
             stated_cpus: None,
+            unfinished: Vec::new(),
             runtimes_us: Vec::new(),
         };
         Self { trace, tasks: 0, runtime_us: 0 }

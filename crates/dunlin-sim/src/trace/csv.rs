@@ -46,10 +46,10 @@ pub(super) fn delimiter_of(opening: &str) -> Option<u8> {
 }
 
 pub(super) fn no_header(first_line: &str) -> String {
-    format!(
-        "a CSV of jobs needs the columns submit and runtime, but it begins {}",
-        quoted(first_line)
-    )
+    let has_submit = first_line.split([',', ';', '\t']).any(|cell| column_name(cell) == "submit");
+    let lacking = if has_submit { "runtime" } else { "submit" };
+    let line = quoted(first_line);
+    format!("a CSV of jobs needs the columns submit and runtime, but {line} has no {lacking}")
 }
 
 fn is_header<'a>(cells: impl Iterator<Item = &'a str>) -> bool {
@@ -57,10 +57,16 @@ fn is_header<'a>(cells: impl Iterator<Item = &'a str>) -> bool {
     ["submit", "runtime"].iter().all(|needed| names.iter().any(|name| name == needed))
 }
 
-/// `Time Limit` is `time_limit`.
+/// `Time Limit` is `time_limit`, and `Run Time` is `runtime`.
 fn column_name(cell: &str) -> String {
     let is_wrapping = |c: char| c.is_whitespace() || matches!(c, '"' | '#' | '\u{feff}');
-    cell.trim_matches(is_wrapping).to_lowercase().replace([' ', '-'], "_")
+    let name = cell.trim_matches(is_wrapping).to_lowercase().replace([' ', '-'], "_");
+    match name.as_str() {
+        "submit_time" => "submit".into(),
+        "run_time" => "runtime".into(),
+        "timelimit" => "time_limit".into(),
+        _ => name,
+    }
 }
 
 pub(super) fn read(
@@ -75,7 +81,8 @@ pub(super) fn read(
     let decimal = decimal.or((delimiter != b';').then_some(Decimal::Point));
     let mut options = ReaderBuilder::new();
     options.delimiter(delimiter).has_headers(false).flexible(true).trim(Trim::Fields);
-    let mut reader = options.from_reader(text.take(MAX_LINE_BYTES as u64));
+    let mut reader =
+        options.from_reader(text.lines().into_plain_text().take(MAX_LINE_BYTES as u64));
 
     let (mut header, mut record) = (None, StringRecord::new());
     while reader.read_record(&mut record).map_err(std::io::Error::from)? {
@@ -88,7 +95,11 @@ pub(super) fn read(
 
         if is_header(record.iter()) {
             header = Some(Header::new(&record, builder).map_err(at_line)?);
-        } else if let Some(header) = header.as_ref().filter(|_| !is_blank_or_comment(&record)) {
+        } else if let Some(header) = header.as_ref().filter(|_| !is_blank_or_note(&record)) {
+            if record[0].starts_with('#') {
+                builder.skip(line, Unusable::Because("the row is commented out with #"));
+                continue;
+            }
             let row = Row { header, record: &record, decimal };
             let parsed = row.parse(delimiter, builder.rows() + 1).map_err(at_line)?;
             builder.add(line, |runtimes| {
@@ -102,7 +113,7 @@ pub(super) fn read(
     check_one_clock(&builder.trace.jobs)
 }
 
-fn is_blank_or_comment(record: &StringRecord) -> bool {
+fn is_blank_or_note(record: &StringRecord) -> bool {
     let mut cells = record.iter();
     cells.next().is_none_or(|it| it.is_empty() || it.starts_with('#')) && cells.all(str::is_empty)
 }

@@ -2,6 +2,7 @@
 
 use dunlin_core::units::MAX_DURATION;
 use dunlin_core::{Instant, MAX_TASKS, MilliCpus};
+use jiff::civil::DateTime;
 
 /// Seconds since 1970 pass, and milliseconds don't.
 const MAX_INSTANT_SECONDS: f64 = 1e11;
@@ -47,11 +48,13 @@ pub(super) fn cpus(what: &str, cpus: f64) -> Result<MilliCpus, String> {
     MilliCpus::from_cpus(cpus).ok_or_else(|| format!("{what} {cpus} is not from 0.001 to 1e9"))
 }
 
-/// ISO 8601. One that gives no offset is taken to be in UTC.
+/// ISO 8601, or the same order as a spreadsheet writes it. One with no offset is in UTC.
 pub(super) fn date_time(what: &str, text: &str) -> Result<Instant, String> {
-    let at = text
-        .parse::<jiff::Timestamp>()
-        .or_else(|_| jiff::tz::TimeZone::UTC.to_timestamp(text.parse::<jiff::civil::DateTime>()?));
+    let loosely = |format| DateTime::strptime(format, text.replace('/', "-"));
+    let at = text.parse::<jiff::Timestamp>().or_else(|_| {
+        let civil = text.parse().or_else(|_| loosely("%Y-%m-%d %H:%M:%S"));
+        jiff::tz::TimeZone::UTC.to_timestamp(civil.or_else(|_| loosely("%Y-%m-%d %H:%M"))?)
+    });
     let micros = at.ok().and_then(|at| u64::try_from(at.as_microsecond()).ok());
     micros.map(Instant).ok_or_else(|| {
         format!("{what} {} is not a time since 1970, written as 2026-01-31 09:30:00", quoted(text))

@@ -33,12 +33,12 @@ impl Format {
         if csv::delimiter_of(opening).is_some() {
             return Ok(Self::Csv);
         }
-        // A job of 15 tasks has as many fields as a row of SWF, so one line can't decide.
+        // A damaged job of 15 tasks or more looks like a row of SWF, so one line can't decide.
         let votes =
             |recognises: fn(&str) -> bool| rows.iter().filter(|row| recognises(row)).count();
         let tally = [
             (Self::Swim, votes(swim::recognises)),
-            (Self::Swf, votes(swf::recognises)),
+            (Self::Swf, votes(|row| swf::recognises(row) && !tasks::recognises(row))),
             (Self::Tasks, votes(tasks::recognises)),
         ];
         match tally.into_iter().max_by_key(|(_, votes)| *votes) {
@@ -64,7 +64,10 @@ fn why_unknown(first: Option<&str>) -> String {
         Some(line) if line.contains('\0') || line.starts_with("PK\u{3}") => {
             "it is not text; save it as plain or gzipped text, or a spreadsheet as CSV".into()
         }
-        Some(line) if line.starts_with("JobID") => {
+        Some(line) if line.starts_with("JobID,") => {
+"it looks like sacct's output with commas; export it with --parsable2 and no --delimiter".into()
+}
+        Some(line) if line.starts_with("JobID") && line.contains("  ") => {
             "it looks like sacct's padded table, which cuts values short; add --parsable2".into()
         }
         Some(line)

@@ -42,6 +42,9 @@ pub struct Trace {
     /// The size of the machine, if the file states it.
     #[serde(skip)]
     stated_cpus: Option<u64>,
+    /// Jobs that are not replayed but show the machine's size, each with its runtime so far.
+    #[serde(skip)]
+    unfinished: Vec<(TraceJob, u64)>,
     #[serde(skip)]
     runtimes_us: Vec<u64>,
 }
@@ -125,6 +128,13 @@ impl Trace {
         skipped.chain(adjusted).chain(self.notes.iter().cloned()).collect()
     }
 
+    /// The mean wait on the real machine in seconds, if the log gives every job's start.
+    pub fn logged_wait(&self) -> Option<f64> {
+        let waits =
+            self.jobs.iter().map(|job| Some((job.logged_start? - job.submit).as_secs_f64()));
+        Some(waits.sum::<Option<f64>>()? / self.jobs.len() as f64)
+    }
+
     /// The size of the machine that the log is of. If it had to be worked out, a note says so.
     pub fn machine_cpus(&mut self) -> Option<u64> {
         self.stated_cpus.or_else(|| {
@@ -139,10 +149,11 @@ impl Trace {
     /// `None` if the log gives no start times.
     fn peak_cpus(&self) -> Option<u64> {
         let mut changes = Vec::new();
-        for job in &self.jobs {
+        let ended = self.jobs.iter().map(|job| (job, self.runtimes(job).of_task_us(0)));
+        for (job, runtime_us) in ended.chain(self.unfinished.iter().map(|(job, us)| (job, *us))) {
             let Some(Instant(start)) = job.logged_start else { continue };
             let cpus = i128::from(job.cpus.0) * i128::from(job.tasks);
-            changes.extend([(start, cpus), (start + self.runtimes(job).of_task_us(0), -cpus)]);
+            changes.extend([(start, cpus), (start + runtime_us, -cpus)]);
         }
         changes.sort_unstable();
         let in_use = changes.iter().scan(0, |total, (_, change)| {

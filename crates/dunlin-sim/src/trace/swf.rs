@@ -33,9 +33,10 @@ fn max_procs(comment: &str) -> Option<u64> {
 }
 
 fn parse(line: &str, runtimes: &mut Vec<u64>) -> Result<TraceJob, Unusable> {
-    let fields: Vec<_> = line.split_ascii_whitespace().take(FIELDS).collect();
-    if fields.len() < FIELDS {
-        return Err(format!("it has {} of SWF's {FIELDS} fields", fields.len()).into());
+    let mut words = line.split_ascii_whitespace();
+    let fields: [_; FIELDS] = std::array::from_fn(|_| words.next().unwrap_or_default());
+    if let Some(count) = fields.iter().position(|field| field.is_empty()) {
+        return Err(format!("it has {count} of SWF's {FIELDS} fields").into());
     }
     // Counted from one, as the standard does. It writes -1 for what is not known.
     let field = |place: usize, what| {

@@ -73,6 +73,12 @@ pub(super) struct Lines<'a> {
 }
 
 impl Lines<'_> {
+    /// The text again, with a space and LF at each line's end. A parser that passes over empty
+    /// lines, or counts only LFs, then still numbers them rightly.
+    pub(super) fn into_plain_text(self) -> impl Read {
+        PlainText { lines: self, given: 0 }
+    }
+
     /// Calls `take` with each line that isn't blank, trimmed, and its number.
     pub(super) fn for_each(
         mut self,
@@ -111,5 +117,25 @@ impl Lines<'_> {
             }
         }
         Err(TraceError::Line { line: self.number, cause: "it is past the limit of 256M".into() })
+    }
+}
+
+struct PlainText<'a> {
+    lines: Lines<'a>,
+    /// How much of the current line has been read.
+    given: usize,
+}
+
+impl Read for PlainText<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.given >= self.lines.line.len() {
+            self.given = 0;
+            if self.lines.advance().map_err(io::Error::other)? {
+                self.lines.line.extend(b" \n");
+            }
+        }
+        let read = (&self.lines.line[self.given..]).read(buffer)?;
+        self.given += read;
+        Ok(read)
     }
 }

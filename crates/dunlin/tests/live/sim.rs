@@ -110,6 +110,8 @@ fn bad_usage_is_named_and_overwrites_nothing() {
         ("trace --workers 1 --set hawk.reserve=1%,17", "\"17\" is not a share"),
         ("trace --workers 1 --seed 0-18446744073709551615", "more than 10000 runs"),
         ("trace --workers 1 --policy hawk --baseline fifo", "is not in --policy"),
+        ("trace --workers 1 --set worker.cpus=4", "does nothing in a replay"),
+        ("trace --workers 1 --set sim.delay=9000d", "the most is 1h"),
         ("trace --workers 1 --html no/page", "cannot write no/page"),
         ("trace --workers 1 --jobs-out ./trace", "it is the trace"),
     ] {

@@ -63,7 +63,10 @@ impl Reader<'_> {
             Some(columns) => columns.len(),
             // A title, or the command that made the file.
             None if fields == 1 => return Ok(()),
-            None => usize::MAX,
+            None => {
+                self.builder.skip(number, Unusable::Damaged("there is no header above it".into()));
+                return Ok(());
+            }
         };
         let is_record = |columns: &Columns| self.partial.is_none() || columns.is_record(line);
         if fields >= wanted && self.columns.as_ref().is_some_and(is_record) {
@@ -101,6 +104,16 @@ impl Reader<'_> {
         if fields.as_ref().is_ok_and(Fields::is_step) {
             return Ok(());
         }
+        if let Ok(fields) = &fields
+            && matches!(fields.get("State"), "PENDING" | "RUNNING" | "SUSPENDED")
+        {
+            let mut so_far = Vec::new();
+            if let Ok(job) = parse(fields, &mut so_far) {
+                self.builder.trace.unfinished.push((job, so_far[0]));
+            }
+            self.builder.skip(line, Unusable::Because("not ended at the time of the export"));
+            return Ok(());
+        }
         let (seen, mut mem_is_unknown) = (&mut self.seen, false);
         self.builder.add(line, |runtimes| {
             let fields = fields?;
@@ -122,9 +135,6 @@ impl Reader<'_> {
 fn parse(fields: &Fields, runtimes: &mut Vec<u64>) -> Result<TraceJob, Unusable> {
     let time = |name| values::time(name, fields.get(name));
     let (submit, start, end) = (time("Submit")?, time("Start")?, time("End")?);
-    if matches!(fields.get("State"), "PENDING" | "RUNNING" | "SUSPENDED") {
-        return Err(Unusable::Because("not ended at the time of the export"));
-    }
     let runtime = match (fields.get("ElapsedRaw"), fields.get("Elapsed")) {
         ("", "") => start.zip(end).map(|(start, end)| end - start),
         ("", clock) => Some(values::clock("Elapsed", clock)?),

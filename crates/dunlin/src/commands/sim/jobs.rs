@@ -30,12 +30,9 @@ pub(super) fn run(options: JobsOptions) -> anyhow::Result<()> {
     remarks.iter().for_each(|remark| warn(remark));
 
     let runs = replay(&trace, &sweep, options.threads)?;
-    if let Some(most) = runs.iter().map(|run| run.metrics.too_large).max().filter(|most| *most > 0)
-    {
-        let differs = runs.iter().any(|run| run.metrics.too_large != most);
-        let (up_to, s) = (if differs { "up to " } else { "" }, if most == 1 { "" } else { "s" });
-        remarks.push(format!("skipped {up_to}{most} job{s}: too large for the cluster"));
-        remarks.last().inspect(|remark| warn(remark));
+    for remark in remarks_on(&trace, &runs) {
+        warn(&remark);
+        remarks.push(remark);
     }
 
     let summary = Summary::new(&runs, &sweep.policies, sweep.seeds.len(), options.baseline);
@@ -82,6 +79,7 @@ fn check_outputs(options: &JobsOptions) -> anyhow::Result<()> {
     let identity = |file: fs::Metadata| file.is_file().then(|| (file.dev(), file.ino()));
     let mut taken = Vec::from_iter(fs::metadata(&options.trace).ok().and_then(identity));
     for path in options.jobs_out.iter().chain(&options.html) {
+        ensure!(path != Path::new("-"), "the results go to standard output, so name a file, not -");
         // Opening and closing a named pipe would send its reader away.
         if fs::metadata(path).is_ok_and(|it| !it.is_file() && !it.is_dir()) {
             continue;
@@ -112,6 +110,22 @@ fn replay(trace: &Trace, sweep: &Sweep, threads: Option<u16>) -> anyhow::Result<
         SweepError::NothingFits(_) => anyhow::Error::new(error).context(BadInput),
         _ => error.into(),
     })
+}
+
+/// What the clusters' shapes did to the jobs, and what to hold the results against.
+fn remarks_on(trace: &Trace, runs: &[Run]) -> impl Iterator<Item = String> {
+    let jobs = |count: fn(&Run) -> u64| {
+        let most = runs.iter().map(count).max().filter(|most| *most > 0)?;
+        let up_to = if runs.iter().all(|run| count(run) == most) { "" } else { "up to " };
+        Some(format!("{up_to}{most} job{}", if most == 1 { "" } else { "s" }))
+    };
+    let too_large = jobs(|run| run.metrics.too_large).map(|jobs| {
+        format!("skipped {jobs}: too large for the cluster, or for a worker and not one wide task")
+    });
+    let gangs = jobs(|run| run.metrics.gangs)
+        .map(|jobs| format!("for {jobs}: larger than a worker, so run as a gang"));
+    let logged = trace.logged_wait().map(|wait| format!("the log's own mean wait is {wait:.0} s"));
+    too_large.into_iter().chain(gangs).chain(logged)
 }
 
 fn print(summary: &Summary) -> anyhow::Result<()> {

@@ -14,6 +14,7 @@ use dunlin_sim::sweep::{MAX_RUNS, Sweep};
 use dunlin_sim::trace::{Decimal, Format, ReadOptions, SwimModel};
 
 use crate::cli::parse_assignment;
+use crate::exit::warn;
 use crate::locate;
 
 const CLUSTER: &str = "The cluster";
@@ -126,7 +127,7 @@ impl JobsOptions {
                         .collect::<Result<_, _>>()
                         .context("--set")?;
                 }
-                _ => overrides.push((key.clone(), values.collect())),
+                _ => overrides.push((key.clone(), values.collect::<Vec<_>>())),
             }
         }
         let sweep = Sweep {
@@ -141,6 +142,16 @@ impl JobsOptions {
             keeps_spans: self.jobs_out.is_some(),
         };
         sweep.variants()?;
+        for (key, _) in &sweep.overrides {
+            ensure!(
+                key.starts_with("hawk.") || key.starts_with("sim."),
+                "{key} does nothing in a replay, whose workers come from --workers, --cpus and --mem"
+            );
+            let is_read = |policy: &Policy| key.starts_with("sim.") || policy.probes();
+            if !sweep.policies.iter().any(is_read) && key != "hawk.cutoff" {
+                warn(&format!("{key} does nothing under these policies"));
+            }
+        }
         if let Some(baseline) = self.baseline {
             ensure!(
                 sweep.policies.contains(&baseline),

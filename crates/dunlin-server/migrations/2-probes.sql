@@ -1,0 +1,2 @@
+-- A `placement` may now be probe or least-wait. No table changes, but a release that doesn't know
+-- those words must refuse the store rather than fail to read it.
