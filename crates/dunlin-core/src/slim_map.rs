@@ -1,16 +1,17 @@
 //! A map that keeps one entry inline, for the tasks of a worker.
 //!
 //! A replay has tens of thousands of workers with one task each, and its speed is set by how many
-//! cache lines an event touches. A real worker has many tasks, and gets an ordinary B-tree.
+//! cache lines an event touches. A real worker has many tasks, and gets an ordinary hash map.
 
-use std::collections::BTreeMap;
+use std::hash::Hash;
+
+use rustc_hash::FxHashMap;
 
 /// Iterates in an order that is repeatable, but not sorted.
 #[derive(Clone, Debug)]
 pub(crate) struct SlimMap<K, V> {
     inline: Option<(K, V)>,
-    #[expect(clippy::box_collection, reason = "it is a third of the size, when empty")]
-    rest: Option<Box<BTreeMap<K, V>>>,
+    rest: Option<Box<FxHashMap<K, V>>>,
 }
 
 impl<K, V> Default for SlimMap<K, V> {
@@ -19,7 +20,7 @@ impl<K, V> Default for SlimMap<K, V> {
     }
 }
 
-impl<K: Copy + Ord, V> SlimMap<K, V> {
+impl<K: Copy + Eq + Hash, V> SlimMap<K, V> {
     /// The key must be new.
     #[inline(always)]
     pub(crate) fn insert(&mut self, key: K, value: V) {

@@ -267,10 +267,12 @@ impl Hawk {
     }
 }
 
-/// Uniform to within a part in four thousand, for a million workers, and four times as quick as
-/// an exact draw. Stealing makes millions.
+/// One of these workers, which are in order of id. It is uniform to a part in four thousand even
+/// for a million of them, and much quicker than an exact draw.
 fn draw(workers: &[WorkerId], random: &mut Random) -> Option<WorkerId> {
-    workers.get(((u64::from(random.next_u32()) * workers.len() as u64) >> 32) as usize).copied()
+    let place = ((u64::from(random.next_u32()) * workers.len() as u64) >> 32) as usize;
+    let has_no_gap = workers.last()?.0 as usize + 1 == workers.len();
+    Some(if has_no_gap { WorkerId(place as u32) } else { workers[place] })
 }
 
 fn micros(duration: Duration) -> u64 {

@@ -35,6 +35,8 @@ pub(super) struct Partition {
     reserved_start: usize,
     /// On the worker that is in both.
     split_cpus: MilliCpus,
+    /// Whether the workers are `0..n` and so are their links, which spares a look in `links`.
+    links_are_ids: bool,
     /// These two are by id.
     links: Vec<Option<LinkId>>,
     capacities: Vec<Resources>,
@@ -68,6 +70,7 @@ impl Partition {
             general_end,
             reserved_start: general_end - usize::from(left > 0),
             split_cpus: MilliCpus(left),
+            links_are_ids: (0..).zip(&links).all(|(id, link)| *link == Some(LinkId(id))),
             links,
             capacities,
             smallest: (members.into_iter().map(|member| member.capacity))
@@ -112,7 +115,7 @@ impl Partition {
     }
 
     pub(super) fn could_hold(&self, worker: WorkerId, request: &Resources) -> bool {
-        let is_member = matches!(self.links.get(worker.0 as usize), Some(Some(_)));
+        let is_member = self.link(worker).is_some();
         is_member && (self.all_could_hold(request) || request.fits_in(self.capacity(worker)))
     }
 
@@ -136,9 +139,14 @@ impl Partition {
 
     #[inline(always)]
     pub(super) fn send(&self, worker: WorkerId, order: ProbeOrder, out: &mut Orders) {
-        if let Some(&Some(link)) = self.links.get(worker.0 as usize) {
+        if let Some(link) = self.link(worker) {
             out.push((link, Order::Probing(order)));
         }
+    }
+
+    fn link(&self, worker: WorkerId) -> Option<LinkId> {
+        let link = self.links.get(worker.0 as usize)?;
+        if self.links_are_ids { Some(LinkId(worker.0.into())) } else { *link }
     }
 
     /// Probes alike that go to one worker in a row share a message.
@@ -151,8 +159,7 @@ impl Partition {
     ) {
         match out.last_mut() {
             Some((link, Order::Probing(ProbeOrder::Enqueue(last, _))))
-                if last.is_like(probe)
-                    && self.links.get(worker.0 as usize) == Some(&Some(*link)) =>
+                if last.is_like(probe) && self.link(worker) == Some(*link) =>
             {
                 last.count += probe.count;
             }

@@ -5,7 +5,7 @@ mod probes;
 mod room;
 mod running;
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::mem;
 use std::ops::Range;
 use std::time::Duration;
@@ -69,7 +69,7 @@ pub struct Node<C = ()> {
     queue: VecDeque<Grant<C>>,
     probes: Probes,
     running: SlimMap<AttemptId, Running>,
-    unacknowledged: SlimMap<AttemptId, Ended>,
+    keeps_results: bool,
     dismissed: bool,
 }
 
@@ -81,6 +81,7 @@ struct Cold {
     grace: Duration,
     free_gpus: BTreeSet<u16>,
     timers: BTreeSet<(Instant, AttemptId)>,
+    unacknowledged: BTreeMap<AttemptId, Ended>,
 }
 
 impl<C: Clone> Node<C> {
@@ -95,14 +96,27 @@ impl<C: Clone> Node<C> {
         let (free_gpus, timers) =
             ((0..=u16::MAX).take(capacity.gpus as usize).collect(), BTreeSet::new());
         Self {
-            cold: Box::new(Cold { identity, name, incarnation, grace, free_gpus, timers }),
+            cold: Box::new(Cold {
+                identity,
+                name,
+                incarnation,
+                grace,
+                free_gpus,
+                timers,
+                unacknowledged: BTreeMap::new(),
+            }),
             room: Room::new(capacity),
             queue: VecDeque::new(),
             probes: Probes::default(),
             running: SlimMap::default(),
-            unacknowledged: SlimMap::default(),
+            keeps_results: true,
             dismissed: false,
         }
+    }
+
+    /// For a replay, whose links never break. It keeps no result once it has sent it.
+    pub fn without_store(self) -> Self {
+        Self { keeps_results: false, ..self }
     }
 
     /// A new link is open, and nothing more will be read from an old one.
@@ -117,7 +131,7 @@ impl<C: Clone> Node<C> {
             capacity: self.room.capacity.clone(),
             takes_probes: true,
             running: running.map(|(attempt, run)| Started { attempt, at: run.started }).collect(),
-            ended: self.unacknowledged.values().cloned().collect(),
+            ended: self.cold.unacknowledged.values().cloned().collect(),
         })));
         out.reports.extend(self.room.memory_short.then_some(Report::MemoryShort(true)));
         out.reports.extend(self.room.leaving.then_some(Report::Leaving));
@@ -149,7 +163,7 @@ impl<C: Clone> Node<C> {
             }
             Order::Acknowledge(attempts) => {
                 for attempt in attempts {
-                    self.unacknowledged.discard(*attempt);
+                    self.cold.unacknowledged.remove(attempt);
                 }
                 return;
             }
@@ -180,9 +194,13 @@ impl<C: Clone> Node<C> {
         let (started, outcome, gpus) =
             (Some(run.started), run.verdict(outcome), mem::take(&mut run.gpus));
         self.running.discard(attempt);
-        self.cold.free_gpus.extend(gpus);
+        for gpu in gpus {
+            self.cold.free_gpus.insert(gpu);
+        }
         let ended = Ended { attempt, started, at: now, outcome, usage };
-        self.unacknowledged.insert(attempt, ended.clone());
+        if self.keeps_results {
+            self.cold.unacknowledged.insert(attempt, ended.clone());
+        }
         out.reports.push(Report::Ended(ended));
         self.start_queued(now, out);
         self.probes.handle_vacancy(&mut self.room, &mut out.reports);
@@ -237,7 +255,7 @@ impl<C: Clone> Node<C> {
 
     /// Whether the worker could stop without losing anything.
     pub fn holds_nothing(&self) -> bool {
-        self.running.is_empty() && (self.unacknowledged.is_empty() || self.dismissed)
+        self.running.is_empty() && (self.cold.unacknowledged.is_empty() || self.dismissed)
     }
 
     pub fn is_leaving(&self) -> bool {

@@ -93,8 +93,10 @@ impl Probes {
         let is_long = hold.is_long;
         room.release(&hold.request, is_long);
         hold.count -= 1;
-        if hold.count == 0 {
-            self.holds.swap_remove(at);
+        match (hold.count, self.holds.len()) {
+            (0, 1) => self.holds.clear(),
+            (0, _) => drop(self.holds.swap_remove(at)),
+            _ => {}
         }
         is_long
     }

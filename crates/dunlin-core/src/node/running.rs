@@ -9,7 +9,7 @@ use crate::{AttemptId, Grant, Instant, Outcome, Resources, Warning};
 pub(super) struct Running {
     attempt: AttemptId,
     pub(super) started: Instant,
-    pub(super) gpus: Vec<u16>,
+    pub(super) gpus: Box<[u16]>,
     /// Whether Hawk placed it as long work.
     pub(super) is_long: bool,
     request: Resources,
@@ -31,7 +31,7 @@ enum Phase {
         ran: Duration,
     },
     Ending {
-        because: Outcome,
+        because: Box<Outcome>,
         kill_at: Option<Instant>,
     },
 }
@@ -47,7 +47,7 @@ impl Running {
         Self {
             attempt,
             started: now,
-            gpus,
+            gpus: gpus.into(),
             is_long,
             request: grant.request.clone(),
             time_limit: grant.time_limit,
@@ -129,14 +129,14 @@ impl Running {
             Phase::Frozen { .. } => out.push(Action::Thaw(self.attempt)),
             Phase::Active { .. } => {}
         }
-        self.phase = Phase::Ending { because, kill_at: Some(now + grace) };
+        self.phase = Phase::Ending { because: because.into(), kill_at: Some(now + grace) };
         out.push(Action::Terminate(self.attempt));
     }
 
     /// An attempt that was told to end is judged by why, even if it then exits cleanly.
     pub(super) fn verdict(&self, observed: Outcome) -> Outcome {
         match &self.phase {
-            Phase::Ending { because, .. } => because.clone(),
+            Phase::Ending { because, .. } => Outcome::clone(because),
             _ => observed,
         }
     }

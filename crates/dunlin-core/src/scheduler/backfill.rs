@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 use super::Scheduler;
 use super::dispatch::Seats;
 use super::live_job::{Booking, LiveJob};
-use super::workers::Worker;
+use super::workers::{Worker, Workers};
 use crate::{Instant, JobId, JobSpec, Resources, WorkerId};
 
 #[derive(Clone, Debug)]
@@ -22,12 +22,17 @@ pub(super) struct Reservation {
     pub(super) start: Instant,
     /// The workers that it needs, each with what tasks that outlast `start` may still take there.
     spare: FxHashMap<WorkerId, Resources>,
+    /// The thousandths of a CPU that were free, but not spare, at this `version` of the workers.
+    withheld_cpus: u64,
+    version: u64,
 }
 
 /// When a job should fit, and on which workers: one, or one for each member of a gang.
 struct Plan {
     start: Instant,
     seats: Seats,
+    /// For one worker, what should still be booked there at the start.
+    booked: Option<Resources>,
 }
 
 impl Reservation {
@@ -45,6 +50,16 @@ impl Reservation {
         if !self.is_over_by_start(now.after(spec.expected_runtime())) {
             self.spare.entry(worker).and_modify(|spare| *spare -= &spec.request);
         }
+    }
+
+    /// At least this many of the free thousandths of a CPU are out of such a task's reach.
+    pub(super) fn withholds(&self, now: Instant, spec: &JobSpec) -> u64 {
+        let outlasts = !self.is_over_by_start(now.after(spec.expected_runtime()));
+        if outlasts && self.spans_workers() { self.withheld_cpus } else { 0 }
+    }
+
+    pub(super) fn is_current(&self, job: JobId, workers: &Workers) -> bool {
+        (self.job, self.version) == (job, workers.version)
     }
 
     pub(super) fn spans_workers(&self) -> bool {
@@ -73,19 +88,29 @@ impl Scheduler {
         };
 
         let start = plan.start.min(bound.unwrap_or(Instant::NEVER));
-        let mut reservation = Reservation { job: job.id, start, spare: FxHashMap::default() };
+        let (spare, version) = (FxHashMap::default(), self.workers.version);
+        let mut reservation = Reservation { job: job.id, start, spare, withheld_cpus: 0, version };
+        let mut known = plan.booked.filter(|_| start == plan.start);
         for id in plan.seats {
             if !reservation.spare.contains_key(&id) {
                 let worker = &self.workers[id];
-                let mut booked = worker.booked.clone();
-                let over =
-                    self.releases(worker).filter(|(end, _)| reservation.is_over_by_start(*end));
-                over.for_each(|(_, other)| booked -= &other.spec.request);
+                let booked = known.take().unwrap_or_else(|| self.booked_past(worker, &reservation));
                 reservation.spare.insert(id, worker.capacity.minus(&booked));
             }
             reservation.spare.entry(id).and_modify(|spare| *spare -= &job.spec.request);
         }
+        let spare =
+            reservation.spare.iter().filter(|(id, _)| self.workers[**id].pipeline.len() == 0);
+        let withheld = spare.map(|(id, spare)| self.workers[*id].free().minus(spare).cpus.0);
+        reservation.withheld_cpus = withheld.sum();
         Some(reservation)
+    }
+
+    fn booked_past(&self, worker: &Worker, reservation: &Reservation) -> Resources {
+        let mut booked = worker.booked.clone();
+        let over = self.releases(worker).filter(|(end, _)| reservation.is_over_by_start(*end));
+        over.for_each(|(_, other)| booked -= &other.spec.request);
+        booked
     }
 
     /// Lets the tasks on these workers end in turn, until there is room for the job.
@@ -96,10 +121,11 @@ impl Scheduler {
             free => (request.times_in(&free) as usize).min(needed),
         };
         let (mut seats, mut books) = (Seats::new(), SmallVec::<[_; 1]>::new());
-        let mut releases = SmallVec::<[_; 64]>::new();
+        let mut releases = Vec::new();
         let mut seats_at_last = 0;
         for worker in workers.filter(|worker| worker.is_open()) {
             let mut lasting = worker.booked.clone();
+            releases.reserve(worker.tasks.len());
             for (end, other) in self.releases(worker) {
                 releases.push((end, books.len(), &other.spec.request));
                 if other.id != job.id {
@@ -129,7 +155,8 @@ impl Scheduler {
         // Of more seats than it needs, it claims those that come free last, which leaves what is
         // free now to others.
         seats.drain(..seats.len().saturating_sub(needed));
-        Some(Plan { start, seats })
+        let booked = books.pop().filter(|_| books.is_empty() && start != Instant::NEVER);
+        Some(Plan { start, seats, booked: booked.map(|(_, booked)| booked) })
     }
 
     /// When each task that is running on the worker should end, with its job. One that has

@@ -18,7 +18,7 @@ pub(super) type Seats = SmallVec<[WorkerId; 4]>;
 /// The jobs that a pass has found no room for.
 #[derive(Default)]
 struct Passed {
-    ranks: SmallVec<[Rank; 32]>,
+    ranks: SmallVec<[Rank; 8]>,
     /// How many of them have been considered for the reservation.
     considered: usize,
     has_reservation: bool,
@@ -71,24 +71,25 @@ impl Scheduler {
 
     /// Grants the job's next task, or its whole gang. Returns whether there was room.
     fn start(&mut self, id: JobId, passed: &mut Passed) -> bool {
-        let Some(mut seats) = self.seats_for(&self.jobs[&id], None) else { return false };
-        let mut placement = Placement::InTurn;
-        if !passed.ranks.is_empty() {
-            // Only now that someone could pass is a reservation worth working out.
-            self.reserve_for_first_of(passed);
-            let job = &self.jobs[&id];
-            let Some(allowed) = self.seats_for(job, self.reservation.as_ref()) else {
+        if !passed.ranks.is_empty() && !passed.has_reservation {
+            // Only once someone could pass is a reservation worth working out.
+            if self.seats_for(&self.jobs[&id], None).is_none() {
                 return false;
-            };
-            if let Some(reservation) = &mut self.reservation {
-                allowed.iter().for_each(|id| reservation.note_backfill(self.now, &job.spec, *id));
             }
+            self.reserve_for_first_of(passed);
+        }
+        let job = &self.jobs[&id];
+        let reservation = self.reservation.as_ref().filter(|_| passed.has_reservation);
+        let Some(seats) = self.seats_for(job, reservation) else { return false };
+        if let Some(reservation) = self.reservation.as_mut().filter(|_| passed.has_reservation) {
+            seats.iter().for_each(|id| reservation.note_backfill(self.now, &job.spec, *id));
             // A gang could now do better by claiming other workers.
-            if self.reservation.as_ref().is_some_and(Reservation::spans_workers) {
+            if reservation.spans_workers() {
                 (passed.considered, passed.has_reservation) = (0, false);
             }
-            (seats, placement) = (allowed, Placement::Backfill);
         }
+        let placement =
+            if passed.ranks.is_empty() { Placement::InTurn } else { Placement::Backfill };
         seats.into_iter().for_each(|worker| self.grant(id, worker, placement));
         true
     }
@@ -99,6 +100,10 @@ impl Scheduler {
         if needed == 1 {
             let is_forbidden = |id| reservation.is_some_and(|it| it.forbids(self.now, spec, id));
             return workers.find(|id| !is_forbidden(*id)).map(|id| Seats::from_elem(id, 1));
+        }
+        let withheld = reservation.map_or(0, |it| it.withholds(self.now, spec));
+        if spec.request.cpus.0 * needed as u64 + withheld > self.workers.vacant_cpus {
+            return None;
         }
         let seats = workers.flat_map(|id| {
             let limit = reservation.and_then(|it| it.limit(self.now, spec, id));
@@ -111,15 +116,15 @@ impl Scheduler {
         Some(seats.take(needed).collect::<Seats>()).filter(|seats| seats.len() == needed)
     }
 
-    /// Keeps or makes the reservation of the first job that waiting can help, once in a pass.
+    /// Keeps or makes the reservation of the first job that waiting can help.
     fn reserve_for_first_of(&mut self, passed: &mut Passed) {
-        if !passed.has_reservation {
-            let held = self.reservation.take();
-            let mut new = passed.ranks[passed.considered..].iter();
-            self.reservation = new.find_map(|it| self.reserve(&self.jobs[&it.job], held.as_ref()));
-            passed.considered = passed.ranks.len();
-            passed.has_reservation = self.reservation.is_some();
-        }
+        let mut held = self.reservation.take();
+        self.reservation = passed.ranks[passed.considered..].iter().find_map(|rank| {
+            let current = held.take_if(|held| held.is_current(rank.job, &self.workers));
+            current.or_else(|| self.reserve(&self.jobs[&rank.job], held.as_ref()))
+        });
+        passed.considered = passed.ranks.len();
+        passed.has_reservation = self.reservation.is_some();
     }
 
     /// Gives the job's next task to the worker.

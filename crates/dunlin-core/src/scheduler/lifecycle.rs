@@ -213,8 +213,10 @@ impl Scheduler {
     pub(super) fn withdraw(&mut self, id: JobId, new: &JobSpec) {
         let Some(job) = self.jobs.get_mut(&id) else { return };
         job.offered = 0;
-        if let Some((rank, shape)) = job.queued_as.take() {
-            self.queue.remove(rank, shape);
+        // Its running tasks' ends are about to move.
+        self.workers.version += 1;
+        if let Some(rank) = job.queued_as.take() {
+            self.queue.remove(rank, &job.spec);
         }
         if let Some(hawk) = &mut self.hawk
             && hawk.length_of(new) != hawk.length_of(&job.spec)
@@ -228,11 +230,9 @@ impl Scheduler {
         let Some(job) = self.jobs.get_mut(&id) else { return };
         let running = if self.rules.policy == Policy::Fair { job.granted } else { 0 };
         let rank = (tasks > 0).then(|| job.rank().with_running(running));
-        if rank != job.queued_as.map(|(rank, _)| rank) {
-            let new = rank.map(|rank| (rank, self.queue.insert(rank, &job.spec)));
-            if let Some((rank, shape)) = mem::replace(&mut job.queued_as, new) {
-                self.queue.remove(rank, shape);
-            }
+        if rank != job.queued_as {
+            job.queued_as.inspect(|old| self.queue.remove(*old, &job.spec));
+            job.queued_as = rank.inspect(|new| self.queue.insert(*new, &job.spec));
         }
         job.offered = tasks;
         self.needs_dispatch = true;

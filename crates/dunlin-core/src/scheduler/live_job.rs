@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::queue::{Rank, ShapeId};
+use super::queue::Rank;
 use crate::{Holder, Instant, JobId, JobSpec, Mode, Order, Progress, Resources, TaskIndex, Tries};
 
 #[derive(Debug)]
@@ -17,7 +17,7 @@ pub(super) struct LiveJob {
     pub(super) waits_for: Vec<JobId>,
     pub(super) dependents: Vec<JobId>,
     /// Where the queue has it, while it has a task to grant.
-    pub(super) queued_as: Option<(Rank, ShapeId)>,
+    pub(super) queued_as: Option<Rank>,
     /// How many tasks the policy was last told that it could start.
     pub(super) offered: u32,
     pub(super) changed: bool,

@@ -86,7 +86,8 @@ impl Scheduler {
         scheduler
     }
 
-    /// For a replay, which never restarts. Of jobs and tasks it records only that a job has ended.
+    /// For a replay, which never restarts. Of jobs and tasks it records only that a job has ended,
+    /// and it acknowledges no result. Its nodes must be [`without_store`](crate::Node::without_store) too.
     pub fn without_store(rules: Rules) -> Self {
         Self { rules, has_no_store: true, ..Self::default() }
     }
@@ -106,8 +107,13 @@ impl Scheduler {
         hand_over(&mut self.out.orders, &mut out.orders);
     }
 
-    /// A hint that a report will soon come on this link. See [`cache`].
-    pub fn warm(&self, link: LinkId) {
+    /// A hint that some report will soon come on this link. See [`cache`].
+    pub fn warm_link(&self, link: LinkId) {
+        self.workers.guess_on_link(link).inspect(|worker| cache::warm(&worker.link));
+    }
+
+    /// A hint that a result will soon come on this link.
+    pub fn warm_worker(&self, link: LinkId) {
         self.workers.guess_on_link(link).into_iter().for_each(cache::warm);
         self.hawk.iter().for_each(|hawk| hawk.warm(WorkerId(link.0 as u32)));
     }

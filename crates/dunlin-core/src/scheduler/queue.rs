@@ -5,6 +5,7 @@
 //! the queue needs only the first job of each shape, however many wait behind it.
 
 use std::cmp::Reverse;
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 use std::time::Duration;
@@ -31,50 +32,63 @@ impl Rank {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct ShapeId(u64);
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Shape {
+    request: Resources,
+    runtime: Option<Duration>,
+    gang_size: Option<u32>,
+}
 
-/// The last is the size of a gang.
-type Shape = (Resources, Option<Duration>, Option<u32>);
+impl Shape {
+    fn of(spec: &JobSpec) -> Self {
+        let gang_size = spec.gang.then_some(spec.tasks);
+        Self { request: spec.request.clone(), runtime: spec.expected_runtime(), gang_size }
+    }
+}
+
+#[derive(Debug)]
+struct Line {
+    head: Rank,
+    behind: BTreeSet<Rank>,
+}
 
 /// The jobs that have a task to grant.
 #[derive(Debug, Default)]
 pub(super) struct Queue {
-    ids: FxHashMap<Shape, ShapeId>,
-    lines: FxHashMap<ShapeId, (Shape, BTreeSet<Rank>)>,
+    lines: FxHashMap<Shape, Line>,
     /// The first of each line, with the CPUs that it asks for.
     heads: BTreeMap<Rank, MilliCpus>,
-    shapes_seen: u64,
 }
 
 impl Queue {
-    pub(super) fn insert(&mut self, rank: Rank, spec: &JobSpec) -> ShapeId {
-        let shape =
-            (spec.request.clone(), spec.expected_runtime(), spec.gang.then_some(spec.tasks));
-        let id = *self.ids.entry(shape.clone()).or_insert_with(|| {
-            self.shapes_seen += 1;
-            ShapeId(self.shapes_seen)
-        });
-        let (_, line) = self.lines.entry(id).or_insert((shape, BTreeSet::new()));
-        if line.first().is_none_or(|head| rank < *head) {
-            if let Some(head) = line.first() {
-                self.heads.remove(head);
-            }
-            self.heads.insert(rank, spec.request.cpus);
+    pub(super) fn insert(&mut self, rank: Rank, spec: &JobSpec) {
+        let line = self.lines.entry(Shape::of(spec));
+        let line = line.or_insert(Line { head: rank, behind: BTreeSet::new() });
+        if rank > line.head {
+            line.behind.insert(rank);
+            return;
         }
-        line.insert(rank);
-        id
+        if rank < line.head {
+            self.heads.remove(&line.head);
+            line.behind.insert(std::mem::replace(&mut line.head, rank));
+        }
+        self.heads.insert(rank, spec.request.cpus);
     }
 
-    pub(super) fn remove(&mut self, rank: Rank, id: ShapeId) {
-        let Some((shape, line)) = self.lines.get_mut(&id) else { return };
-        line.remove(&rank);
-        if let Some(cpus) = self.heads.remove(&rank) {
-            self.heads.extend(line.first().map(|head| (*head, cpus)));
+    /// The spec must be as it was at [`insert`](Self::insert).
+    pub(super) fn remove(&mut self, rank: Rank, spec: &JobSpec) {
+        let Entry::Occupied(mut line) = self.lines.entry(Shape::of(spec)) else { return };
+        if rank != line.get().head {
+            line.get_mut().behind.remove(&rank);
+            return;
         }
-        if line.is_empty() {
-            self.ids.remove(shape);
-            self.lines.remove(&id);
+        self.heads.remove(&rank);
+        match line.get_mut().behind.pop_first() {
+            Some(next) => {
+                line.get_mut().head = next;
+                self.heads.insert(next, spec.request.cpus);
+            }
+            None => drop(line.remove()),
         }
     }
 
@@ -93,6 +107,7 @@ impl Queue {
 
     /// How many jobs go before this one. It counts them one by one, so it is not for dispatch.
     pub(super) fn count_before(&self, rank: Rank) -> usize {
-        self.lines.values().map(|(_, line)| line.range(..rank).count()).sum()
+        let behind = self.lines.values().map(|line| line.behind.range(..rank).count());
+        self.heads.range(..rank).count() + behind.sum::<usize>()
     }
 }

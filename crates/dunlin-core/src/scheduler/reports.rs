@@ -121,12 +121,15 @@ impl Scheduler {
         if held.booking != granted.booking {
             self.rebook(id, task, granted);
         }
-        self.set_task(id, task, Some(TaskState::Granted(granted.tries, granted.holder)));
-        self.note_change(id);
+        if !self.has_no_store {
+            self.set_task(id, task, Some(TaskState::Granted(granted.tries, granted.holder)));
+            self.note_change(id);
+        }
     }
 
     fn ended(&mut self, worker: WorkerId, ended: &Ended) {
         match self.out.orders.last_mut() {
+            _ if self.has_no_store => {}
             Some((link, Order::Acknowledge(attempts)))
                 if Some(*link) == self.workers[worker].link =>
             {

@@ -79,7 +79,7 @@ impl Scheduler {
             (request.fits_in(&worker.free()), worker.free().cpus, Reverse(worker.id))
         });
         let Some(nearest) = nearest else { return Wait::NoWorker };
-        let rank = job.queued_as.map_or(job.rank(), |(rank, _)| rank);
+        let rank = job.queued_as.unwrap_or(job.rank());
         let (worker, before) = (nearest.name.clone(), self.queue.count_before(rank));
 
         if !job.has_waiting_tasks() && nearest.pipeline.len() == 0 {

@@ -85,6 +85,10 @@ pub(super) struct Workers {
     by_link: FxHashMap<LinkId, WorkerId>,
     /// Open workers by their free CPUs, if they have any and no task waits on them.
     vacancies: BTreeSet<(MilliCpus, WorkerId)>,
+    /// The thousandths of a CPU in all of those.
+    pub(super) vacant_cpus: u64,
+    /// Rises with every [`change`](Self::change).
+    pub(super) version: u64,
 }
 
 impl Workers {
@@ -119,7 +123,7 @@ impl Workers {
 
     pub(super) fn on_link(&self, link: LinkId) -> Option<WorkerId> {
         let guess = self.guess_on_link(link).filter(|worker| worker.link == Some(link));
-        guess.map(|worker| worker.id).or_else(|| self.by_link.get(&link).copied())
+        guess.map(|_| WorkerId(link.0 as u32)).or_else(|| self.by_link.get(&link).copied())
     }
 
     /// Until a link breaks, links and workers are numbered alike.
@@ -152,10 +156,14 @@ impl Workers {
 
     /// Use this for whatever changes a worker's free CPUs or pipeline, or opens or closes it.
     pub(super) fn change(&mut self, id: WorkerId, change: impl FnOnce(&mut Worker)) {
-        let before = self[id].vacancy();
-        change(&mut self[id]);
-        let after = self[id].vacancy();
+        self.version += 1;
+        let worker = &mut self.all[id.0 as usize];
+        let before = worker.vacancy();
+        change(worker);
+        let after = worker.vacancy();
         if before != after {
+            let cpus = |vacancy: Option<(MilliCpus, _)>| vacancy.map_or(0, |(cpus, _)| cpus.0);
+            self.vacant_cpus = self.vacant_cpus - cpus(before) + cpus(after);
             if let Some(entry) = before {
                 self.vacancies.remove(&entry);
             }

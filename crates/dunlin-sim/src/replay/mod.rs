@@ -1,7 +1,7 @@
 //! One trace played on one cluster. The machines decide; this module only carries their messages
 //! and lets their tasks' time pass.
 //!
-//! Nothing fails, and the disk takes no time. Readers cut runtimes at the time limit, so no
+//! Nothing fails, so nothing is stored or acknowledged. Readers cut runtimes at the time limit, so no
 //! node's timer would ever fire, and none is set.
 
 mod deciders;
@@ -15,7 +15,7 @@ use std::mem;
 use std::time::Duration;
 
 use dunlin_core::{
-    Effects, Estimates, Instant, JobId, JobSpec, LinkId, Order, Record, Scheduler, Settings,
+    Effects, Estimates, Instant, JobId, JobSpec, LinkId, Order, Record, Report, Scheduler, Settings,
 };
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -117,8 +117,11 @@ impl<'a> Replay<'a> {
 
     fn step_workers(&mut self, now: Instant) {
         self.workers.end_tasks(now, &self.scheduler);
-        self.orders.deliver(now, |orders| self.workers.receive(now, orders));
-        if !self.workers.outbox.senders.is_empty() {
+        self.orders.deliver(now, |orders| self.workers.receive(now, orders, &self.scheduler));
+        // As on a live worker, a start waits for company, where nothing hangs on it.
+        let can_wait =
+            |it: &Report| matches!(it, Report::Started(_)) && self.settings.policy.probes();
+        if !self.workers.outbox.effects.reports.iter().rev().all(can_wait) {
             self.reports.send(now, &mut self.workers.outbox);
         }
     }
@@ -129,8 +132,15 @@ impl<'a> Replay<'a> {
         }
         self.reports.deliver(now, |Reports { effects, senders }| {
             let mut start = 0;
+            senders
+                .iter()
+                .take(WARM_AHEAD)
+                .skip(1)
+                .for_each(|(link, _)| self.scheduler.warm_link(*link));
             for (place, &(link, end)) in senders.iter().enumerate() {
-                senders.get(place + WARM_AHEAD).inspect(|(later, _)| self.scheduler.warm(*later));
+                senders
+                    .get(place + WARM_AHEAD)
+                    .inspect(|(later, _)| self.scheduler.warm_link(*later));
                 for report in &effects.reports[mem::replace(&mut start, end)..end] {
                     self.scheduler.handle_report(now, link, report);
                 }

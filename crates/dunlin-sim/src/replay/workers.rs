@@ -1,8 +1,8 @@
 //! The workers' side of a replay: real nodes, over tasks that only take time.
 
 use dunlin_core::{
-    Action, Incarnation, Instant, LinkId, Node, NodeEffects, Order, Outcome, Report, Scheduler,
-    Settings, cache,
+    Action, Incarnation, Instant, LinkId, Node, NodeEffects, Order, Outcome, ProbeOrder, Report,
+    Scheduler, Settings, cache,
 };
 
 use super::exits::{Exit, Exits};
@@ -36,7 +36,8 @@ impl Workers<'_> {
         let mut effects = NodeEffects::default();
         let join = |index: u32| {
             let (name, grace) = (index.to_string(), settings.worker.grace);
-            let mut node = Node::new(name.clone(), name, Incarnation(0), size.capacity(), grace);
+            let mut node = Node::new(name.clone(), name, Incarnation(0), size.capacity(), grace)
+                .without_store();
             node.handle_connect(&mut effects);
             let hello = |report: Report| to.handle_report(now, LinkId(index.into()), &report);
             effects.reports.drain(..).for_each(hello);
@@ -66,13 +67,19 @@ impl Workers<'_> {
         }
     }
 
-    pub(super) fn receive(&mut self, now: Instant, orders: &mut Vec<(LinkId, Order)>) {
+    /// The scheduler is only warmed.
+    pub(super) fn receive(
+        &mut self,
+        now: Instant,
+        orders: &mut Vec<(LinkId, Order)>,
+        scheduler: &Scheduler,
+    ) {
+        self.warm_for_first(orders, scheduler);
         for (place, (link, order)) in orders.iter().enumerate() {
-            let ahead =
-                |by: usize| orders.get(place + by).map(|(link, _)| &self.nodes[link.0 as usize]);
-            if let Some(soon) = ahead(WARM_PROBES_AHEAD) {
-                soon.warm_queue();
-                ahead(WARM_NODE_AHEAD).inspect(|later| later.warm_for_probe());
+            if let Some(soon) = orders.get(place + WARM_PROBES_AHEAD) {
+                self.cold_node(soon).inspect(|node| node.warm_queue());
+                let later = orders.get(place + WARM_NODE_AHEAD).and_then(|it| self.cold_node(it));
+                later.inspect(|node| node.warm_for_probe());
             }
             self.nodes[link.0 as usize].handle_order(now, order, &mut self.outbox.effects);
             self.carry_out(now, *link);
@@ -103,13 +110,31 @@ impl Workers<'_> {
         self.outbox.effects.actions.clear();
     }
 
+    /// The first orders of a batch have had no warning, but can at least wait together.
+    fn warm_for_first(&self, orders: &[(LinkId, Order)], scheduler: &Scheduler) {
+        for order in orders.iter().take(WARM_NODE_AHEAD) {
+            if let Some(node) = self.cold_node(order) {
+                node.warm_for_probe();
+                scheduler.warm_link(order.0);
+            }
+        }
+        let soon = orders.iter().take(WARM_PROBES_AHEAD).filter_map(|it| self.cold_node(it));
+        soon.for_each(Node::warm_queue);
+    }
+
+    /// Any other order answers a node that has just spoken.
+    fn cold_node(&self, (link, order): &(LinkId, Order)) -> Option<&Node> {
+        matches!(order, Order::Probing(ProbeOrder::Enqueue(..) | ProbeOrder::Surrender(_)))
+            .then(|| &self.nodes[link.0 as usize])
+    }
+
     /// Each step reads only what the step before has fetched.
     fn warm_for_exits(&self, scheduler: &Scheduler) {
         let upcoming =
             |place| self.exits.upcoming(place).map(|it| (it, &self.nodes[it.worker as usize]));
         if let Some((exit, node)) = upcoming(2) {
             cache::warm(node);
-            scheduler.warm(LinkId(exit.worker.into()));
+            scheduler.warm_worker(LinkId(exit.worker.into()));
         }
         if let Some((exit, node)) = upcoming(1) {
             node.warm_queue();

@@ -33,9 +33,11 @@ fn max_procs(comment: &str) -> Option<u64> {
 }
 
 fn parse(line: &str, runtimes: &mut Vec<u64>) -> Result<TraceJob, Unusable> {
-    let mut words = line.split_ascii_whitespace();
-    let fields: [_; FIELDS] = std::array::from_fn(|_| words.next().unwrap_or_default());
-    if let Some(count) = fields.iter().position(|field| field.is_empty()) {
+    let (mut fields, mut count) = ([""; FIELDS], 0);
+    for (field, word) in fields.iter_mut().zip(line.split_ascii_whitespace()) {
+        (*field, count) = (word, count + 1);
+    }
+    if count < FIELDS {
         return Err(format!("it has {count} of SWF's {FIELDS} fields").into());
     }
     // Counted from one, as the standard does. It writes -1 for what is not known.
