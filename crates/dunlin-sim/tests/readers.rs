@@ -164,6 +164,11 @@ fn bad_input_is_refused_with_its_cause() {
             "read as a CSV of jobs, it has no usable job; skipped 1 job: the row is comm",
         ),
         (format!("1|2\n3|4\n{SACCT}").into(), "line 1: there is no header above it"),
+        (csv("46027.375,1\n46028,1"), "every submit time could be a spreadsheet's"),
+        (
+            csv("9,9,Total"),
+            "read as a CSV of jobs, it has no usable job; skipped 1 job: it is named",
+        ),
         (csv("0,-1"), "line 2: runtime -1.0 is not from 0"),
         (csv("01/02/2026,1"), "line 2: submit \"01/02/2026\" is not a time"),
         (csv("0,1,\"a\n1,1,b\n"), "line 2: a quote opens here"),

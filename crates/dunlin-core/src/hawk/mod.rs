@@ -2,7 +2,7 @@
 //! Eagle (Delgado and others, SoCC 2016): the policies under which jobs wait on the workers.
 //!
 //! Short jobs go through a [`Dispatcher`], and long ones through [`Central`]. `partition` has the
-//! reserve and `stealing` the thefts. The workers' half is in `node/probes.rs` and `node/eagle.rs`.
+//! reserve and `stealing` the thefts. The workers' half is in `node/probes`.
 //!
 //! The papers have a fixed set of one-slot workers. We depart from them where that isn't so:
 //!
@@ -97,6 +97,10 @@ impl Hawk {
 
     pub(crate) fn warm(&self, worker: WorkerId) {
         self.central.warm(worker);
+    }
+
+    pub(crate) fn likely_victim(&self) -> Option<WorkerId> {
+        self.stealing.likely_victim()
     }
 
     pub(crate) fn number(&self) -> u32 {

@@ -8,6 +8,8 @@ use super::partition::Partition;
 use super::{Random, draw};
 use crate::{Theft, WorkerId};
 
+const LOOKAHEAD_DRAWS: usize = 32;
+
 #[derive(Debug)]
 pub(super) struct Stealing {
     general: Vec<WorkerId>,
@@ -28,6 +30,13 @@ impl Stealing {
             self.blocked = self.blocked + usize::from(is_blocked) - usize::from(*was_blocked);
             *was_blocked = is_blocked;
         }
+    }
+
+    /// Who will be the next victim, if nothing changes before then. It is only for the cache.
+    pub(super) fn likely_victim(&self) -> Option<WorkerId> {
+        let mut random = self.random.clone();
+        let draws = std::iter::from_fn(|| draw(&self.general, &mut random));
+        draws.take(LOOKAHEAD_DRAWS).find(|victim| self.is_blocked[victim.0 as usize])
     }
 
     /// The next worker that is worth asking. It uses up the thief's tries.

@@ -1,6 +1,7 @@
 //! The worker's decisions: what starts when, on which GPUs, and when it is signalled.
 
-mod eagle;
+mod attempts;
+mod hints;
 mod probes;
 mod room;
 mod running;
@@ -15,8 +16,8 @@ use self::room::Room;
 use self::running::Running;
 use crate::slim_map::SlimMap;
 use crate::{
-    AttemptId, Ended, Grant, Hello, Incarnation, Instant, JobId, Mode, Order, Outcome, Report,
-    Resources, Started, TaskIndex, Usage, cache,
+    AttemptId, Ended, Grant, Hello, Incarnation, Instant, JobId, Order, Outcome, Report, Resources,
+    Started, Usage,
 };
 
 /// What a node wants done to processes.
@@ -228,22 +229,6 @@ impl<C: Clone> Node<C> {
         self.cold.timers.first().map(|(due, _)| *due)
     }
 
-    /// A hint that a probe will soon come. See [`cache`].
-    pub fn warm_for_probe(&self) {
-        cache::warm(&self.probes);
-        cache::warm(&self.room);
-    }
-
-    /// A hint that its queue of probes will soon be needed, for once the node itself is warm.
-    pub fn warm_queue(&self) {
-        self.probes.warm();
-    }
-
-    /// The job that it will probably ask for next.
-    pub fn next_job(&self) -> Option<JobId> {
-        self.probes.next_job()
-    }
-
     /// How many tasks wait here for their turn.
     pub fn queued(&self) -> usize {
         self.queue.iter().map(|grant| grant.tasks.len()).sum()
@@ -279,102 +264,8 @@ impl<C: Clone> Node<C> {
         }
     }
 
-    /// Returns the tasks that didn't.
-    fn start_what_fits(
-        &mut self,
-        now: Instant,
-        grant: &Grant<C>,
-        is_long: bool,
-        out: &mut NodeEffects<C>,
-    ) -> Range<u32> {
-        let mut tasks = grant.tasks.clone();
-        while !tasks.is_empty()
-            && self.room.admits(&grant.request)
-            && let Some(task) = tasks.next()
-        {
-            let attempt =
-                AttemptId { job: grant.job, task: TaskIndex(task), number: grant.attempt };
-            let mut gpus = Vec::new();
-            for _ in 0..grant.request.gpus {
-                gpus.extend(self.cold.free_gpus.pop_first());
-            }
-            self.running.insert(attempt, Running::new(now, attempt, grant, gpus.clone(), is_long));
-            self.book(attempt);
-            let (request, command) = (grant.request.clone(), grant.command.clone());
-            out.actions.push(Action::Start { attempt, request, gpus, command });
-            out.reports.push(Report::Started(Started { attempt, at: now }));
-        }
-        tasks
-    }
-
     fn give_back_queue(&mut self, out: &mut NodeEffects<C>) {
         self.queue.drain(..).for_each(|grant| give_back(grant.job, grant.tasks, out));
-    }
-
-    fn steer(
-        &mut self,
-        now: Instant,
-        job: JobId,
-        mode: Mode,
-        time_limit: Option<Duration>,
-        out: &mut NodeEffects<C>,
-    ) {
-        if self.queue.iter().any(|grant| grant.job == job) {
-            self.give_back_queue(out);
-        }
-        let of_job = self.running.keys().filter(|attempt| attempt.job == job);
-        let grace = self.cold.grace;
-        for attempt in of_job.collect::<Vec<_>>() {
-            self.change(attempt, |run| {
-                run.set_time_limit(time_limit);
-                run.set_suspended(now, mode == Mode::Suspend, &mut out.actions);
-                if mode == Mode::Cancel {
-                    run.terminate(now, grace, Outcome::Cancelled, &mut out.actions);
-                }
-            });
-        }
-    }
-
-    fn leave(&mut self, now: Instant, out: &mut NodeEffects<C>) {
-        self.room.leaving = true;
-        out.reports.push(Report::Leaving);
-        self.probes.forget(&mut self.room);
-        self.give_back_queue(out);
-        let grace = self.cold.grace;
-        for attempt in self.running.keys().collect::<Vec<_>>() {
-            self.change(attempt, |run| {
-                run.terminate(now, grace, Outcome::WorkerLost, &mut out.actions);
-            });
-        }
-    }
-
-    /// Changes an attempt, and keeps its booking and timer in step.
-    fn change(&mut self, attempt: AttemptId, change: impl FnOnce(&mut Running)) {
-        self.unbook(attempt).map(change);
-        self.book(attempt);
-    }
-
-    fn book(&mut self, attempt: AttemptId) {
-        let Some(run) = self.running.get(attempt) else { return };
-        self.room.book(&run.booking(), run.is_long);
-        if run.suspended {
-            **self.room.suspended.get_or_insert_default() += &run.booking();
-        }
-        if let Some(due) = run.timer() {
-            self.cold.timers.insert((due, attempt));
-        }
-    }
-
-    fn unbook(&mut self, attempt: AttemptId) -> Option<&mut Running> {
-        let run = self.running.get_mut(attempt)?;
-        self.room.release(&run.booking(), run.is_long);
-        if run.suspended {
-            **self.room.suspended.get_or_insert_default() -= &run.booking();
-        }
-        if let Some(due) = run.timer() {
-            self.cold.timers.remove(&(due, attempt));
-        }
-        Some(run)
     }
 }
 

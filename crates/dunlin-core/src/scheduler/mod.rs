@@ -7,6 +7,7 @@
 
 mod backfill;
 mod dispatch;
+mod hints;
 mod lifecycle;
 mod live_job;
 mod prefetch;
@@ -30,9 +31,7 @@ pub use self::why::Wait;
 pub use self::workers::WorkerLoad;
 use self::workers::Workers;
 use crate::hawk::Hawk;
-use crate::{
-    Instant, JobId, LinkId, Order, Record, Rules, StoredJob, StoredWorker, WorkerId, cache,
-};
+use crate::{Instant, JobId, LinkId, Order, Record, Rules, StoredJob, StoredWorker, WorkerId};
 
 /// The caller's buffer for what a [`Scheduler`] wants.
 #[derive(Debug, Default)]
@@ -86,8 +85,8 @@ impl Scheduler {
         scheduler
     }
 
-    /// For a replay, which never restarts. Of jobs and tasks it records only that a job has ended,
-    /// and it acknowledges no result. Its nodes must be [`without_store`](crate::Node::without_store) too.
+    /// For a replay, which never restarts. Of jobs and tasks it records only that a job has ended.
+    /// It acknowledges no result, so its nodes should be `without_store` too.
     pub fn without_store(rules: Rules) -> Self {
         Self { rules, has_no_store: true, ..Self::default() }
     }
@@ -105,22 +104,6 @@ impl Scheduler {
         }
         hand_over(&mut self.out.records, &mut out.records);
         hand_over(&mut self.out.orders, &mut out.orders);
-    }
-
-    /// A hint that some report will soon come on this link. See [`cache`].
-    pub fn warm_link(&self, link: LinkId) {
-        self.workers.guess_on_link(link).inspect(|worker| cache::warm(&worker.link));
-    }
-
-    /// A hint that a result will soon come on this link.
-    pub fn warm_worker(&self, link: LinkId) {
-        self.workers.guess_on_link(link).into_iter().for_each(cache::warm);
-        self.hawk.iter().for_each(|hawk| hawk.warm(WorkerId(link.0 as u32)));
-    }
-
-    /// A hint that a report about this job will soon come.
-    pub fn warm_job(&self, job: JobId) {
-        self.jobs.get(&job).inspect(|job| cache::warm::<LiveJob>(job));
     }
 
     pub fn rules(&self) -> Rules {

@@ -33,6 +33,7 @@ impl Scheduler {
         }
     }
 
+    #[inline]
     pub(super) fn send_probes(&mut self) {
         if self.hawk.is_none() && self.rules.policy.probes() {
             self.deal();
@@ -61,6 +62,7 @@ impl Scheduler {
         }
     }
 
+    #[cold]
     fn deal(&mut self) {
         let members = self.workers.iter().filter(|worker| worker.is_probed && worker.is_open());
         let members = members.filter_map(|worker| {

@@ -46,6 +46,7 @@ impl Scheduler {
         }
     }
 
+    #[cold]
     fn greet(&mut self, link: LinkId, hello: Hello) {
         let Hello { identity, name, incarnation, capacity, takes_probes, running, ended } = hello;
         let known = self.workers.identified_as(&identity);

@@ -26,6 +26,8 @@ pub(super) struct Workers<'a> {
     /// What the tasks of each job that has come take: time, and thousandths of a CPU.
     pub(super) jobs: Vec<(Runtimes<'a>, u64)>,
     exits: Exits,
+    /// The place of a node that has been warmed for a theft, but whose queue has not.
+    victim: Option<usize>,
     pub(super) outbox: Reports,
     pub(super) busy_cpus: Timeline,
 }
@@ -47,6 +49,7 @@ impl Workers<'_> {
             nodes: (0..size.workers).map(join).collect(),
             jobs: Vec::new(),
             exits: Exits::new(),
+            victim: None,
             outbox: Reports::default(),
             busy_cpus: Timeline::new(now),
         }
@@ -75,6 +78,9 @@ impl Workers<'_> {
         scheduler: &Scheduler,
     ) {
         self.warm_for_first(orders, scheduler);
+        if let [.., (_, Order::Probing(ProbeOrder::Surrender(_)))] = orders[..] {
+            self.warm_for_next_theft(scheduler);
+        }
         for (place, (link, order)) in orders.iter().enumerate() {
             if let Some(soon) = orders.get(place + WARM_PROBES_AHEAD) {
                 self.cold_node(soon).inspect(|node| node.warm_queue());
@@ -87,7 +93,7 @@ impl Workers<'_> {
         orders.clear();
     }
 
-    #[inline]
+    #[inline(always)]
     fn carry_out(&mut self, now: Instant, link: LinkId) {
         let Reports { effects, senders } = &mut self.outbox;
         if effects.reports.len() > senders.last().map_or(0, |(_, end)| *end) {
@@ -122,6 +128,14 @@ impl Workers<'_> {
         soon.for_each(Node::warm_queue);
     }
 
+    fn warm_for_next_theft(&mut self, scheduler: &Scheduler) {
+        self.victim = scheduler.likely_victim().map(|victim| victim.0 as usize);
+        if let Some(victim) = self.victim {
+            self.nodes[victim].warm_for_probe();
+            scheduler.warm_link(LinkId(victim as u64));
+        }
+    }
+
     /// Any other order answers a node that has just spoken.
     fn cold_node(&self, (link, order): &(LinkId, Order)) -> Option<&Node> {
         matches!(order, Order::Probing(ProbeOrder::Enqueue(..) | ProbeOrder::Surrender(_)))
@@ -129,7 +143,8 @@ impl Workers<'_> {
     }
 
     /// Each step reads only what the step before has fetched.
-    fn warm_for_exits(&self, scheduler: &Scheduler) {
+    fn warm_for_exits(&mut self, scheduler: &Scheduler) {
+        self.victim.take().inspect(|victim| self.nodes[*victim].warm_queue());
         let upcoming =
             |place| self.exits.upcoming(place).map(|it| (it, &self.nodes[it.worker as usize]));
         if let Some((exit, node)) = upcoming(2) {

@@ -81,7 +81,13 @@ impl Builder {
         parse: impl FnOnce(&mut Vec<u64>) -> Result<TraceJob, Unusable>,
     ) -> Result<(), TraceError> {
         let first = self.trace.runtimes_us.len();
-        match parse(&mut self.trace.runtimes_us) {
+        let is_sum =
+            |job: &TraceJob| ["total", "totals"].iter().any(|it| job.name.eq_ignore_ascii_case(it));
+        let parsed = parse(&mut self.trace.runtimes_us).and_then(|job| match is_sum(&job) {
+            true => Err(Unusable::Because("it is named Total, like a spreadsheet's row of sums")),
+            false => Ok(job),
+        });
+        match parsed {
             Ok(job) => {
                 self.keep(line, job, first).map_err(|cause| TraceError::Line { line, cause })
             }

@@ -64,8 +64,8 @@ fn why_unknown(first: Option<&str>) -> String {
         Some(line) if line.contains('\0') || line.starts_with("PK\u{3}") => {
             "it is not text; save it as plain or gzipped text, or a spreadsheet as CSV".into()
         }
-        Some(line) if line.starts_with("JobID,") => {
-"it looks like sacct's output with commas; export it with --parsable2 and no --delimiter".into()
+        Some(line) if line.starts_with("JobID") && line.contains([',', ';', '\t']) => {
+"it looks like sacct's output, but with no |; export it with --parsable2 and no --delimiter".into()
 }
         Some(line) if line.starts_with("JobID") && line.contains("  ") => {
             "it looks like sacct's padded table, which cuts values short; add --parsable2".into()

@@ -26,8 +26,15 @@ impl Default for SwimModel {
     }
 }
 
+/// SWIM writes tabs, and a name may then hold spaces.
+fn fields(line: &str) -> impl Iterator<Item = &str> {
+    line.split(if line.contains('\t') { '\t' } else { ' ' })
+        .map(str::trim)
+        .filter(|it| !it.is_empty())
+}
+
 pub(super) fn recognises(line: &str) -> bool {
-    let are_numbers = line.split_ascii_whitespace().map(|field| field.parse::<f64>().is_ok());
+    let are_numbers = fields(line).map(|field| field.parse::<f64>().is_ok());
     are_numbers.take(6).eq([false, true, true, true, true, true])
 }
 
@@ -54,7 +61,7 @@ pub(super) fn read(
 }
 
 fn parse(line: &str, model: SwimModel, runtimes: &mut Vec<u64>) -> Result<TraceJob, Unusable> {
-    let fields: Vec<_> = line.split_ascii_whitespace().take(6).collect();
+    let fields: Vec<_> = fields(line).take(6).collect();
     let [name, submit, _gap, input, shuffle, output] = fields[..] else {
         return Err(format!("it has {} of SWIM's 6 fields", fields.len()).into());
     };

@@ -50,6 +50,9 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     fn take_line(&mut self, number: u64, line: &str) -> Result<(), TraceError> {
+        if self.partial.is_none() && line.bytes().all(|byte| byte == b'|') {
+            return Ok(());
+        }
         // Exports that were joined each bring a header.
         if let Some(columns) = Columns::of_header(line) {
             self.abandon_partial();

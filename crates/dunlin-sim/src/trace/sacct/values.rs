@@ -14,7 +14,10 @@ const PER_CPU_FLAG_MB: f64 = (1u64 << 31) as f64;
 pub(super) fn time(what: &str, text: &str) -> Result<Option<Instant>, String> {
     match text {
         "" | "Unknown" | "None" => Ok(None),
-        _ => text.parse().map_or_else(|_| date_time(what, text), |at| instant(what, at)).map(Some),
+        _ => text
+            .parse::<u32>()
+            .map_or_else(|_| date_time(what, text), |at| instant(what, at.into()))
+            .map(Some),
     }
 }
 

@@ -7,7 +7,7 @@
 
 use std::collections::VecDeque;
 
-use super::probes::Entry;
+use super::Entry;
 use crate::{JobId, Length, Probe};
 
 /// How many entries a choice looks at, so that its cost doesn't grow with the queue.
@@ -22,7 +22,9 @@ pub(super) fn contenders(queue: &VecDeque<Entry>) -> Vec<JobId> {
 }
 
 /// Takes in the answer about the [`contenders`], and drops the short probes that are spent.
-pub(super) fn update(queue: &mut VecDeque<Entry>, mut tasks_left: Vec<(JobId, u32)>) {
+/// Returns how many entries that was.
+pub(super) fn update(queue: &mut VecDeque<Entry>, mut tasks_left: Vec<(JobId, u32)>) -> u32 {
+    let before = queue.len();
     tasks_left.sort_unstable();
     for at in (0..queue.len().min(DEPTH)).rev() {
         let probe = &mut queue[at].probe;
@@ -33,6 +35,7 @@ pub(super) fn update(queue: &mut VecDeque<Entry>, mut tasks_left: Vec<(JobId, u3
             }
         }
     }
+    (before - queue.len()) as u32
 }
 
 pub(super) fn choose(

@@ -1,26 +1,24 @@
-//! A worker's queue of probes: whose turn it is, and which of them may be stolen.
-//!
-//! All the worker's CPUs share the one queue. A probe that doesn't fit holds up those behind it,
-//! so none starves. There are two exceptions: short probes reach Hawk's reserve past a long one,
-//! and a probe that needs what a suspended task holds is passed, since waiting wouldn't help it.
+//! A worker's queue of probes: what joins it, and what is dropped or stolen from it.
+
+mod eagle;
+mod turns;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::eagle;
 use super::room::Room;
 use crate::{
-    ClearWorkers, Deal, Discipline, JobId, Length, MilliCpus, Probe, ProbeOrder, ProbeReport,
-    Report, Resources, Theft, cache,
+    ClearWorkers, Deal, Discipline, JobId, Probe, ProbeOrder, ProbeReport, Report, Resources,
+    Theft, cache,
 };
 
 #[derive(Debug)]
-pub(super) struct Entry {
-    pub(super) probe: Probe,
-    /// The estimates of the short tasks that have passed it.
-    pub(super) passed_us: u64,
+struct Entry {
+    probe: Probe,
+    /// The estimates of the tasks that have passed it.
+    passed_us: u64,
 }
 
 /// Room that is held for some of a job's tasks, until their asks are answered.
@@ -78,9 +76,7 @@ impl Probes {
             ProbeOrder::Surrender(theft) => self.surrender(theft, room, out),
             ProbeOrder::TasksLeft(tasks_left) => {
                 self.is_querying = false;
-                eagle::update(&mut self.queue, tasks_left.clone());
-                self.short_entries =
-                    self.queue.iter().filter(|it| it.probe.is_short()).count() as u32;
+                self.short_entries -= eagle::update(&mut self.queue, tasks_left.clone());
                 self.ask_while_room(true, room, out);
             }
         }
@@ -130,104 +126,15 @@ impl Probes {
     }
 
     /// Call this after any other change to the room.
+    #[inline]
     pub(super) fn advance(&mut self, room: &mut Room, out: &mut Vec<Report>) {
-        self.ask_while_room(false, room, out);
+        if room.has_free_cpu() && !self.queue.is_empty() {
+            self.ask_while_room(false, room, out);
+        }
         let is_blocked = self.short_entries > 0 && self.long_cpus + room.long_cpus > 0;
         if is_blocked != self.is_blocked && self.deal.discipline == Discipline::Stealing {
             self.is_blocked = is_blocked;
             self.report(ProbeReport::Blocked(is_blocked), out);
-        }
-    }
-
-    /// `is_informed` says that the jobs' `tasks_left` have just been heard.
-    fn ask_while_room(&mut self, is_informed: bool, room: &mut Room, out: &mut Vec<Report>) {
-        while room.has_free_cpu()
-            && let Some(head) = self.queue.front()
-        {
-            let is_stranded = |probe: &Probe| room.is_kept_from(&probe.request);
-            let next = if self.is_eagle() && self.short_entries > 0 {
-                let goes_at_once = !head.probe.is_short() && self.may_start(&head.probe, room);
-                if !goes_at_once && !is_informed {
-                    return self.query(out);
-                }
-                eagle::choose(&self.queue, is_stranded)
-            } else {
-                self.queue.iter().position(|entry| !is_stranded(&entry.probe))
-            };
-            let Some(next) = next else { return };
-            let probe = &self.queue[next].probe;
-            if self.may_start(probe, room) {
-                self.ask(next, room, out);
-            } else if let Some(short) = self.passer_into_reserve(probe, room) {
-                self.ask(short, room, out);
-            } else {
-                return self.watch(probe.job, out);
-            }
-        }
-    }
-
-    /// A long task leaves the reserve alone, unless it can't run without it.
-    fn may_start(&self, probe: &Probe, room: &Room) -> bool {
-        let general = room.capacity.cpus.0.saturating_sub(self.deal.reserved.0);
-        let needs_reserve = room.long_cpus > 0 && room.long_cpus + probe.request.cpus.0 > general;
-        room.admits(&probe.request) && !(probe.length == Length::Long && needs_reserve)
-    }
-
-    /// The first short probe that fits in the reserve and takes nothing that `waiting` needs.
-    fn passer_into_reserve(&self, waiting: &Probe, room: &Room) -> Option<usize> {
-        let short_cpus = MilliCpus(room.booked.cpus.0 - room.long_cpus);
-        if waiting.length != Length::Long
-            || self.short_entries == 0
-            || short_cpus >= self.deal.reserved
-        {
-            return None;
-        }
-        let mut taken = Resources { cpus: short_cpus, ..room.booked.clone() };
-        taken += &waiting.request;
-        let mut spare = room.capacity.minus(&taken);
-        spare.cpus = spare.cpus.min(MilliCpus(self.deal.reserved.0 - short_cpus.0));
-        self.queue.iter().position(|Entry { probe, .. }| {
-            probe.is_short()
-                && probe.tasks_left > 0
-                && probe.request.fits_in(&spare)
-                && room.admits(&probe.request)
-        })
-    }
-
-    fn ask(&mut self, at: usize, room: &mut Room, out: &mut Vec<Report>) {
-        let probe = Probe { count: 1, ..self.queue[at].probe.clone() };
-        let (job, is_long) = (probe.job, !probe.is_short());
-        room.book(&probe.request, is_long);
-        match self.holds.last_mut() {
-            Some(hold) if (hold.job, hold.is_long) == (job, is_long) => hold.count += 1,
-            _ => self.holds.push(Hold { job, request: probe.request.clone(), is_long, count: 1 }),
-        }
-        if self.is_eagle() {
-            eagle::serve(&mut self.queue, at);
-        }
-        let is_sticky = self.is_eagle() && !is_long;
-        if !is_sticky {
-            self.queue[at].probe.count -= 1;
-            self.long_cpus -= probe.long_cpus();
-        }
-        if self.queue[at].probe.count == 0 {
-            self.remove(at);
-        }
-        self.report(ProbeReport::Ask(probe), out);
-    }
-
-    /// An answer that is on its way will lead here again, and would outdate this one's.
-    fn query(&mut self, out: &mut Vec<Report>) {
-        if !self.is_querying && self.holds.iter().all(|hold| hold.is_long) {
-            self.is_querying = true;
-            self.report(ProbeReport::Query(eagle::contenders(&self.queue)), out);
-        }
-    }
-
-    fn watch(&mut self, job: JobId, out: &mut Vec<Report>) {
-        let is_gang = self.queue.front().is_some_and(|head| head.probe.length == Length::Gang);
-        if !is_gang && self.watched.replace(job) != Some(job) {
-            self.report(ProbeReport::Watch(job), out);
         }
     }
 

@@ -2,17 +2,16 @@
 //!
 //! A log's odd row is skipped, but here somebody can mend it, so a bad value is an error.
 
-use std::borrow::Cow;
+mod row;
+
 use std::io::Read;
 use std::str::FromStr;
-use std::time::Duration;
 
 use csv::{ReaderBuilder, StringRecord, Trim};
-use dunlin_core::Instant;
-use dunlin_core::units::parse_duration;
 
+use self::row::Row;
 use super::builder::{Builder, Unusable};
-use super::field::{cpus, date_time, instant, micros, number, quoted, task_count};
+use super::field::quoted;
 use super::text::{MAX_LINE_BYTES, Text};
 use super::{TraceError, TraceJob};
 
@@ -84,7 +83,7 @@ pub(super) fn read(
     let mut reader =
         options.from_reader(text.lines().into_plain_text().take(MAX_LINE_BYTES as u64));
 
-    let (mut header, mut record) = (None, StringRecord::new());
+    let (mut header, mut record, mut could_be_days) = (None, StringRecord::new(), true);
     while reader.read_record(&mut record).map_err(std::io::Error::from)? {
         let line = record.position().map_or(0, |position| position.line());
         let at_line = |cause| TraceError::Line { line, cause };
@@ -101,6 +100,7 @@ pub(super) fn read(
                 continue;
             }
             let row = Row { header, record: &record, decimal };
+            could_be_days &= row.could_be_day_number();
             let parsed = row.parse(delimiter, builder.rows() + 1).map_err(at_line)?;
             builder.add(line, |runtimes| {
                 let (job, runtime) =
@@ -109,6 +109,11 @@ pub(super) fn read(
                 Ok(job)
             })?;
         }
+    }
+    if could_be_days && !builder.trace.jobs.is_empty() {
+        let cause = "every submit time could be a spreadsheet's number for a date; format them as \
+                     dates, or put an s after one if they are seconds";
+        return Err(TraceError::File(cause.into()));
     }
     check_one_clock(&builder.trace.jobs)
 }
@@ -155,107 +160,5 @@ impl Header {
             builder.trace.notes.push(note);
         }
         Ok(Self { places, len: record.len() })
-    }
-}
-
-struct Row<'a> {
-    header: &'a Header,
-    record: &'a StringRecord,
-    decimal: Option<Decimal>,
-}
-
-impl Row<'_> {
-    /// `None` if it has no submit time or runtime. `place` names a job that has no name.
-    fn parse(&self, delimiter: u8, place: u64) -> Result<Option<(TraceJob, Duration)>, String> {
-        self.check_shape(char::from(delimiter))?;
-        let (Some(submit), Some(runtime)) = (self.submit()?, self.duration("runtime")?) else {
-            return Ok(None);
-        };
-        let name = self.cell("job").map_or(place.to_string(), String::from);
-        if name.contains(char::REPLACEMENT_CHARACTER) {
-            return Err("it is not UTF-8 text; save the file as UTF-8".into());
-        }
-        let priority = self.number("priority")?.unwrap_or(0.0);
-        if f64::from(priority as i32) != priority {
-            return Err(format!("priority {priority} is not a whole number, or is too large"));
-        }
-        let mem = self.value("mem")?.map(|mem| mem.parse().map_err(|error| format!("mem {error}")));
-        let job = TraceJob {
-            tasks: task_count("tasks", self.number("tasks")?.unwrap_or(1.0))?,
-            cpus: cpus("cpus", self.number("cpus")?.unwrap_or(1.0))?,
-            mem: mem.transpose()?.unwrap_or_default(),
-            estimate: self.duration("estimate")?,
-            time_limit: self.duration("time_limit")?.filter(|limit| !limit.is_zero()),
-            priority: priority as i32,
-            ..TraceJob::new(name, submit)
-        };
-        Ok(Some((job, runtime)))
-    }
-
-    fn check_shape(&self, delimiter: char) -> Result<(), String> {
-        let holds_a_row = |line: &str| line.matches(delimiter).count() + 1 >= self.header.len;
-        if self.record.iter().any(|cell| cell.split(['\n', '\r']).skip(1).any(holds_a_row)) {
-            return Err("a quote opens here, and takes in the rows below; close it".into());
-        }
-        if self.record.iter().skip(self.header.len).any(|cell| !cell.is_empty()) {
-            let (has, wants) = (self.record.len(), self.header.len);
-            return Err(format!(
-                "it has {has} fields and the header {wants}; quote any value with {delimiter:?} in it"
-            ));
-        }
-        Ok(())
-    }
-
-    fn cell(&self, column: &str) -> Option<&str> {
-        let place = self.header.places[COLUMNS.iter().position(|known| *known == column)?]?;
-        self.record.get(place).filter(|cell| !cell.is_empty())
-    }
-
-    /// A cell that holds an amount, with a point for its decimal mark.
-    fn value(&self, column: &str) -> Result<Option<Cow<'_, str>>, String> {
-        let Some(cell) = self.cell(column) else { return Ok(None) };
-        let could_be_thousands = cell.split_once(['.', ',']).is_some_and(|(whole, part)| {
-            let digits = part.bytes().take_while(u8::is_ascii_digit).count();
-            (1..=3).contains(&whole.len()) && !whole.starts_with('0') && digits == 3
-        });
-        Ok(Some(match self.decimal {
-            None if could_be_thousands => {
-                return Err(format!(
-                    "{column} {} could be thousands or a fraction; pass --decimal point or comma",
-                    quoted(cell)
-                ));
-            }
-            Some(Decimal::Comma) if cell.contains('.') => {
-                return Err(format!(
-                    "{column} {} has a point, under --decimal comma",
-                    quoted(cell)
-                ));
-            }
-            Some(Decimal::Point) => cell.into(),
-            Some(Decimal::Comma) | None => cell.replace(',', ".").into(),
-        }))
-    }
-
-    fn number(&self, column: &str) -> Result<Option<f64>, String> {
-        self.value(column)?.map(|text| number(column, &text)).transpose()
-    }
-
-    fn duration(&self, column: &str) -> Result<Option<Duration>, String> {
-        let Some(text) = self.value(column)? else { return Ok(None) };
-        Ok(Some(match number(column, &text) {
-            Ok(seconds) => Duration::from_micros(micros(column, seconds)?),
-            Err(_) => parse_duration(&text).map_err(|error| format!("{column} {error}"))?,
-        }))
-    }
-
-    fn submit(&self) -> Result<Option<Instant>, String> {
-        let is_date = |cell: &&str| cell.matches(['-', '/', '.']).count() >= 2;
-        if let Some(date) = self.cell("submit").filter(is_date) {
-            return date_time("submit", date).map(Some);
-        }
-        match self.number("submit") {
-            Ok(seconds) => seconds.map(|seconds| instant("submit", seconds)).transpose(),
-            Err(_) => Ok(self.duration("submit")?.map(|offset| Instant(0) + offset)),
-        }
     }
 }

@@ -1,0 +1,106 @@
+//! Starting and steering a node's attempts, with their bookings and timers kept in step.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use super::running::Running;
+use super::{Action, Node, NodeEffects};
+use crate::{AttemptId, Grant, Instant, JobId, Mode, Outcome, Report, Started, TaskIndex};
+
+impl<C: Clone> Node<C> {
+    /// Returns the tasks that didn't.
+    pub(super) fn start_what_fits(
+        &mut self,
+        now: Instant,
+        grant: &Grant<C>,
+        is_long: bool,
+        out: &mut NodeEffects<C>,
+    ) -> Range<u32> {
+        let mut tasks = grant.tasks.clone();
+        while !tasks.is_empty()
+            && self.room.admits(&grant.request)
+            && let Some(task) = tasks.next()
+        {
+            let attempt =
+                AttemptId { job: grant.job, task: TaskIndex(task), number: grant.attempt };
+            let mut gpus = Vec::new();
+            for _ in 0..grant.request.gpus {
+                gpus.extend(self.cold.free_gpus.pop_first());
+            }
+            self.running.insert(attempt, Running::new(now, attempt, grant, gpus.clone(), is_long));
+            self.book(attempt);
+            let (request, command) = (grant.request.clone(), grant.command.clone());
+            out.actions.push(Action::Start { attempt, request, gpus, command });
+            out.reports.push(Report::Started(Started { attempt, at: now }));
+        }
+        tasks
+    }
+
+    #[cold]
+    pub(super) fn steer(
+        &mut self,
+        now: Instant,
+        job: JobId,
+        mode: Mode,
+        time_limit: Option<Duration>,
+        out: &mut NodeEffects<C>,
+    ) {
+        if self.queue.iter().any(|grant| grant.job == job) {
+            self.give_back_queue(out);
+        }
+        let of_job = self.running.keys().filter(|attempt| attempt.job == job);
+        let grace = self.cold.grace;
+        for attempt in of_job.collect::<Vec<_>>() {
+            self.change(attempt, |run| {
+                run.set_time_limit(time_limit);
+                run.set_suspended(now, mode == Mode::Suspend, &mut out.actions);
+                if mode == Mode::Cancel {
+                    run.terminate(now, grace, Outcome::Cancelled, &mut out.actions);
+                }
+            });
+        }
+    }
+
+    #[cold]
+    pub(super) fn leave(&mut self, now: Instant, out: &mut NodeEffects<C>) {
+        self.room.leaving = true;
+        out.reports.push(Report::Leaving);
+        self.probes.forget(&mut self.room);
+        self.give_back_queue(out);
+        let grace = self.cold.grace;
+        for attempt in self.running.keys().collect::<Vec<_>>() {
+            self.change(attempt, |run| {
+                run.terminate(now, grace, Outcome::WorkerLost, &mut out.actions);
+            });
+        }
+    }
+
+    /// Changes an attempt, and keeps its booking and timer in step.
+    pub(super) fn change(&mut self, attempt: AttemptId, change: impl FnOnce(&mut Running)) {
+        self.unbook(attempt).map(change);
+        self.book(attempt);
+    }
+
+    fn book(&mut self, attempt: AttemptId) {
+        let Some(run) = self.running.get(attempt) else { return };
+        self.room.book(&run.booking(), run.is_long);
+        if run.suspended {
+            **self.room.suspended.get_or_insert_default() += &run.booking();
+        }
+        if let Some(due) = run.timer() {
+            self.cold.timers.insert((due, attempt));
+        }
+    }
+
+    pub(super) fn unbook(&mut self, attempt: AttemptId) -> Option<&mut Running> {
+        let run = self.running.get_mut(attempt)?;
+        self.room.release(&run.booking(), run.is_long);
+        if run.suspended {
+            **self.room.suspended.get_or_insert_default() -= &run.booking();
+        }
+        if let Some(due) = run.timer() {
+            self.cold.timers.remove(&(due, attempt));
+        }
+        Some(run)
+    }
+}

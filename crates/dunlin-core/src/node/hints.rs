@@ -1,0 +1,22 @@
+//! Hints for a driver that knows what comes next. See [`cache`].
+
+use super::Node;
+use crate::{JobId, cache};
+
+impl<C> Node<C> {
+    /// A probe will soon come.
+    pub fn warm_for_probe(&self) {
+        cache::warm(&self.probes);
+        cache::warm(&self.room);
+    }
+
+    /// Its queue of probes will soon be needed. This is for once the node itself is warm.
+    pub fn warm_queue(&self) {
+        self.probes.warm();
+    }
+
+    /// The job that it will probably ask for next.
+    pub fn next_job(&self) -> Option<JobId> {
+        self.probes.next_job()
+    }
+}
