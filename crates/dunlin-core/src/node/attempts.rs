@@ -27,7 +27,7 @@ impl<C: Clone> Node<C> {
             for _ in 0..grant.request.gpus {
                 gpus.extend(self.cold.free_gpus.pop_first());
             }
-            self.running.insert(attempt, Running::new(now, attempt, grant, gpus.clone(), is_long));
+            self.running.insert(attempt, Running::new(now, grant, gpus.clone(), is_long));
             self.book(attempt);
             let (request, command) = (grant.request.clone(), grant.command.clone());
             out.actions.push(Action::Start { attempt, request, gpus, command });
@@ -53,9 +53,9 @@ impl<C: Clone> Node<C> {
         for attempt in of_job.collect::<Vec<_>>() {
             self.change(attempt, |run| {
                 run.set_time_limit(time_limit);
-                run.set_suspended(now, mode == Mode::Suspend, &mut out.actions);
+                run.set_suspended(attempt, now, mode == Mode::Suspend, &mut out.actions);
                 if mode == Mode::Cancel {
-                    run.terminate(now, grace, Outcome::Cancelled, &mut out.actions);
+                    run.terminate(attempt, now, grace, Outcome::Cancelled, &mut out.actions);
                 }
             });
         }
@@ -70,7 +70,7 @@ impl<C: Clone> Node<C> {
         let grace = self.cold.grace;
         for attempt in self.running.keys().collect::<Vec<_>>() {
             self.change(attempt, |run| {
-                run.terminate(now, grace, Outcome::WorkerLost, &mut out.actions);
+                run.terminate(attempt, now, grace, Outcome::WorkerLost, &mut out.actions);
             });
         }
     }

@@ -220,7 +220,7 @@ impl<C: Clone> Node<C> {
     pub fn handle_timeout(&mut self, now: Instant, out: &mut NodeEffects<C>) {
         let grace = self.cold.grace;
         while let Some(&(_, attempt)) = self.cold.timers.first().filter(|(due, _)| *due <= now) {
-            self.change(attempt, |run| run.fire_timer(now, grace, &mut out.actions));
+            self.change(attempt, |run| run.fire_timer(attempt, now, grace, &mut out.actions));
         }
     }
 

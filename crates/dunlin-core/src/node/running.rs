@@ -7,7 +7,6 @@ use crate::{AttemptId, Grant, Instant, Outcome, Resources, Warning};
 
 #[derive(Debug)]
 pub(super) struct Running {
-    attempt: AttemptId,
     pub(super) started: Instant,
     pub(super) gpus: Box<[u16]>,
     /// Whether Hawk placed it as long work.
@@ -37,15 +36,8 @@ enum Phase {
 }
 
 impl Running {
-    pub(super) fn new<C>(
-        now: Instant,
-        attempt: AttemptId,
-        grant: &Grant<C>,
-        gpus: Vec<u16>,
-        is_long: bool,
-    ) -> Self {
+    pub(super) fn new<C>(now: Instant, grant: &Grant<C>, gpus: Vec<u16>, is_long: bool) -> Self {
         Self {
-            attempt,
             started: now,
             gpus: gpus.into(),
             is_long,
@@ -75,18 +67,19 @@ impl Running {
 
     pub(super) fn fire_timer<C>(
         &mut self,
+        attempt: AttemptId,
         now: Instant,
         grace: Duration,
         out: &mut Vec<Action<C>>,
     ) {
         if let Phase::Ending { kill_at, .. } = &mut self.phase {
             *kill_at = None;
-            out.push(Action::Kill(self.attempt));
+            out.push(Action::Kill(attempt));
         } else if let Some(Warning { signal, .. }) = self.pending_warning() {
             self.warned = true;
-            out.push(Action::Warn { attempt: self.attempt, signal });
+            out.push(Action::Warn { attempt, signal });
         } else {
-            self.terminate(now, grace, Outcome::Timeout, out);
+            self.terminate(attempt, now, grace, Outcome::Timeout, out);
         }
     }
 
@@ -98,6 +91,7 @@ impl Running {
 
     pub(super) fn set_suspended<C>(
         &mut self,
+        attempt: AttemptId,
         now: Instant,
         suspended: bool,
         out: &mut Vec<Action<C>>,
@@ -106,12 +100,12 @@ impl Running {
         match self.phase {
             Phase::Active { origin } if suspended => {
                 self.phase = Phase::Frozen { ran: now - origin };
-                out.push(Action::Freeze(self.attempt));
+                out.push(Action::Freeze(attempt));
             }
             Phase::Frozen { ran } if !suspended => {
                 let origin = Instant(now.0.saturating_sub(ran.as_micros() as u64));
                 self.phase = Phase::Active { origin };
-                out.push(Action::Thaw(self.attempt));
+                out.push(Action::Thaw(attempt));
             }
             _ => {}
         }
@@ -119,6 +113,7 @@ impl Running {
 
     pub(super) fn terminate<C>(
         &mut self,
+        attempt: AttemptId,
         now: Instant,
         grace: Duration,
         because: Outcome,
@@ -126,11 +121,11 @@ impl Running {
     ) {
         match self.phase {
             Phase::Ending { .. } => return,
-            Phase::Frozen { .. } => out.push(Action::Thaw(self.attempt)),
+            Phase::Frozen { .. } => out.push(Action::Thaw(attempt)),
             Phase::Active { .. } => {}
         }
         self.phase = Phase::Ending { because: because.into(), kill_at: Some(now + grace) };
-        out.push(Action::Terminate(self.attempt));
+        out.push(Action::Terminate(attempt));
     }
 
     /// An attempt that was told to end is judged by why, even if it then exits cleanly.

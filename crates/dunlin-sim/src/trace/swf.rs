@@ -42,7 +42,10 @@ fn parse(line: &str, runtimes: &mut Vec<u64>) -> Result<TraceJob, Unusable> {
     }
     // Counted from one, as the standard does. It writes -1 for what is not known.
     let field = |place: usize, what| {
-        number(what, fields[place - 1]).map(|value| Some(value).filter(|value| *value >= 0.0))
+        // Nearly all are whole, and much quicker to read as such.
+        let text = fields[place - 1];
+        let value = text.parse::<i32>().map(f64::from).or_else(|_| number(what, text));
+        value.map(|value| Some(value).filter(|value| *value >= 0.0))
     };
     let positive = |place, what| field(place, what).map(|it| it.filter(|value| *value > 0.0));
 
