@@ -48,6 +48,11 @@ pub fn parse_duration(text: &str) -> Result<Duration, ParseError> {
     duration_from_seconds(seconds).ok_or_else(|| error("the most is 100 years"))
 }
 
+/// As durations are stored and sent.
+pub fn micros(duration: Duration) -> u64 {
+    duration.as_micros() as u64
+}
+
 /// `None` unless the number is between zero and [`MAX_DURATION`].
 pub fn duration_from_seconds(seconds: f64) -> Option<Duration> {
     Duration::try_from_secs_f64(seconds).ok().filter(|duration| *duration <= MAX_DURATION)

@@ -1,6 +1,9 @@
 //! The simulator's speed and memory, against a yardstick from the same run. See
 //! `docs/benchmarks.md`. It fails if a target is missed.
 
+#[path = "speed/verdict.rs"]
+mod verdict;
+
 use std::env;
 use std::fs::File;
 use std::path::Path;
@@ -9,6 +12,8 @@ use std::process::{Command, ExitCode, Stdio};
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
 use tempfile::TempDir;
+
+use crate::verdict::at_most;
 
 const DUNLIN: &str = env!("CARGO_BIN_EXE_dunlin");
 const ROUNDS: usize = 9;
@@ -87,12 +92,6 @@ fn scaling() -> bool {
     let Cost { cpu_seconds, megabytes } = replay_of(400_000, 50_000)();
     println!("10 million tasks on 50,000 workers: {cpu_seconds:.1} s, {megabytes:.0} MB");
     is_met
-}
-
-fn at_most(what: &str, figure: f64, target: f64) -> bool {
-    let verdict = if figure <= target { "" } else { " MISSED" };
-    println!("{what}: {figure:.2} (at most {target}){verdict}");
-    figure <= target
 }
 
 /// The median of each. They take turns, so that a busy moment on the machine falls on both.

@@ -4,8 +4,7 @@ mod orders;
 mod probes;
 mod reports;
 
-use std::time::Duration;
-
+use dunlin_core::units::micros;
 use dunlin_core::{Bytes, MilliCpus, Resources};
 
 pub use self::orders::{Assignment, decode_order, encode_order};
@@ -23,10 +22,6 @@ pub const MAX_MESSAGE_BYTES: usize = 1 << 30;
 #[derive(Debug, thiserror::Error)]
 #[error("a message of the worker protocol has no {0}")]
 pub struct Malformed(&'static str);
-
-fn micros(duration: Duration) -> u64 {
-    duration.as_micros() as u64
-}
 
 impl From<Resources> for wire::Resources {
     fn from(Resources { cpus, mem, gpus, named }: Resources) -> Self {

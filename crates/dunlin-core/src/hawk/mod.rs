@@ -22,8 +22,6 @@ mod partition;
 mod stealing;
 mod unbound;
 
-use std::time::Duration;
-
 use rand::rngs::Xoshiro256PlusPlus as Random;
 use rand::{Rng, SeedableRng};
 use smallvec::SmallVec;
@@ -35,9 +33,10 @@ pub(crate) use self::partition::Member;
 use self::partition::Partition;
 use self::stealing::Stealing;
 use self::unbound::Unbound;
+use crate::units::micros;
 use crate::{
-    Deal, Discipline, Instant, JobId, JobSpec, Length, LinkId, Order, Policy, Probe, ProbeOrder,
-    ProbeReport, Rules, Share, TaskIndex, Theft, WorkerId,
+    Deal, Discipline, Instant, JobId, JobSpec, Length, LinkId, Order, Placement, Policy, Probe,
+    ProbeOrder, ProbeReport, Rules, Share, TaskIndex, Theft, WorkerId,
 };
 
 type Orders = Vec<(LinkId, Order)>;
@@ -52,7 +51,7 @@ pub enum Decider {
 /// Each of these workers holds room for the job's next task, and is to be granted one.
 pub(crate) struct Binding {
     pub(crate) job: JobId,
-    pub(crate) length: Length,
+    pub(crate) placement: Placement,
     pub(crate) workers: SmallVec<[WorkerId; 4]>,
 }
 
@@ -60,7 +59,6 @@ pub(crate) struct Binding {
 #[derive(Debug)]
 pub(crate) struct Hawk {
     rules: Rules,
-    deal: u32,
     partition: Partition,
     dispatchers: Vec<Dispatcher>,
     central: Central,
@@ -85,7 +83,6 @@ impl Hawk {
         let is_eagle = discipline == Discipline::LeastWork;
         Self {
             rules,
-            deal: number,
             stealing: Stealing::new(&partition, Random::from_rng(&mut seeds)),
             dispatchers: (0..rules.hawk.dispatchers)
                 .map(|_| Dispatcher::new(is_eagle, Random::from_rng(&mut seeds)))
@@ -101,10 +98,6 @@ impl Hawk {
 
     pub(crate) fn likely_victim(&self) -> Option<WorkerId> {
         self.stealing.likely_victim()
-    }
-
-    pub(crate) fn number(&self) -> u32 {
-        self.deal
     }
 
     pub(crate) fn length_of(&self, spec: &JobSpec) -> Length {
@@ -217,17 +210,18 @@ impl Hawk {
         probe: &Probe,
         out: &mut Orders,
     ) -> Option<Binding> {
-        let Probe { job, length, .. } = *probe;
-        let workers = match self.decider_of(job, length) {
-            Decider::Central => self.central.handle_ask(now, worker, probe),
-            Decider::Dispatcher(_) => {
-                self.dispatcher_of(job).handle_ask(probe).then(|| smallvec::smallvec![worker])
+        let job = probe.job;
+        let (placement, workers) = match self.decider_of(job, probe.length) {
+            Decider::Central => (Placement::LeastWait, self.central.handle_ask(now, worker, probe)),
+            Decider::Dispatcher(owner) => {
+                let is_bound = self.dispatchers[owner].handle_ask(probe);
+                (Placement::Probe, is_bound.then(|| smallvec::smallvec![worker]))
             }
         };
         if workers.is_none() {
             self.partition.send(worker, ProbeOrder::Decline(job), out);
         }
-        Some(Binding { job, length, workers: workers? })
+        Some(Binding { job, placement, workers: workers? })
     }
 
     fn steal(&mut self, mut theft: Theft, out: &mut Orders) {
@@ -277,8 +271,4 @@ fn draw(workers: &[WorkerId], random: &mut Random) -> Option<WorkerId> {
     let place = ((u64::from(random.next_u32()) * workers.len() as u64) >> 32) as usize;
     let has_no_gap = workers.last()?.0 as usize + 1 == workers.len();
     Some(if has_no_gap { WorkerId(place as u32) } else { workers[place] })
-}
-
-fn micros(duration: Duration) -> u64 {
-    duration.as_micros() as u64
 }

@@ -3,7 +3,7 @@
 
 use super::Scheduler;
 use crate::hawk::{Binding, Hawk, Member};
-use crate::{Decider, Length, Order, Placement, ProbeOrder, ProbeReport, WorkerId};
+use crate::{Decider, Length, Order, ProbeOrder, ProbeReport, WorkerId};
 
 impl Scheduler {
     /// Who decided on this order, and how many decisions it took. Placing a task from the
@@ -50,13 +50,9 @@ impl Scheduler {
     }
 
     pub(super) fn handle_probes(&mut self, worker: WorkerId, deal: u32, report: &ProbeReport) {
-        let Some(hawk) = self.hawk.as_mut().filter(|hawk| hawk.number() == deal) else { return };
+        let Some(hawk) = self.hawk.as_mut().filter(|_| deal == self.deals) else { return };
         let binding = hawk.handle_report(self.now, worker, report, &mut self.out.orders);
-        let Some(Binding { job, length, workers }) = binding else { return };
-        let placement = match hawk.decider_of(job, length) {
-            Decider::Central => Placement::LeastWait,
-            Decider::Dispatcher(_) => Placement::Probe,
-        };
+        let Some(Binding { job, placement, workers }) = binding else { return };
         for &worker in &workers {
             self.grant(job, worker, placement);
         }

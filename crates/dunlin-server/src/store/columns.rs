@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+pub(super) use dunlin_core::units::micros;
 use dunlin_core::{Closure, Instant, JobId, Progress};
 use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ValueRef};
 use rusqlite::{Row, ToSql};
@@ -45,10 +46,6 @@ impl<T: DeserializeOwned> FromSql for Word<T> {
             .map(Word)
             .map_err(|error: serde::de::value::Error| FromSqlError::other(error))
     }
-}
-
-pub(super) fn micros(duration: Duration) -> u64 {
-    duration.as_micros() as u64
 }
 
 pub(super) fn instant(row: &Row, column: usize) -> Result<Option<Instant>> {

@@ -41,11 +41,11 @@ impl Network {
     }
 
     pub(super) fn report(&mut self, agenda: &mut Agenda, link: LinkId, report: Report) {
-        self.send_up(agenda, link, Event::ToServer(link, report));
+        self.send(agenda, link, |it| &mut it.up, Event::ToServer(link, report));
     }
 
     pub(super) fn order(&mut self, agenda: &mut Agenda, link: LinkId, order: Order<Program>) {
-        self.send_down(agenda, link, Event::ToMachine(link, order));
+        self.send(agenda, link, |it| &mut it.down, Event::ToMachine(link, order));
     }
 
     /// Each end learns of it in its own time, so a message on a broken link may still arrive,
@@ -59,21 +59,20 @@ impl Network {
         }
     }
 
-    fn send_up(&mut self, agenda: &mut Agenda, link: LinkId, event: Event) {
+    /// `last` picks the direction, by when its last message arrives.
+    fn send(
+        &mut self,
+        agenda: &mut Agenda,
+        link: LinkId,
+        last: fn(&mut Link) -> &mut Instant,
+        event: Event,
+    ) {
         let at = agenda.now + self.delay(self.stall_chance);
         let link = &mut self.links[link.0 as usize];
         if !link.broken {
-            link.up = link.up.max(at);
-            agenda.add(link.up, event);
-        }
-    }
-
-    fn send_down(&mut self, agenda: &mut Agenda, link: LinkId, event: Event) {
-        let at = agenda.now + self.delay(self.stall_chance);
-        let link = &mut self.links[link.0 as usize];
-        if !link.broken {
-            link.down = link.down.max(at);
-            agenda.add(link.down, event);
+            let last = last(link);
+            *last = at.max(*last);
+            agenda.add(*last, event);
         }
     }
 

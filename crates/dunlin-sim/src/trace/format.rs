@@ -26,7 +26,7 @@ impl Format {
     pub(super) fn of(opening: &str) -> Result<Self, TraceError> {
         let lines = opening.split(['\n', '\r']).map(str::trim).filter(|line| !line.is_empty());
         let rows: Vec<_> =
-            lines.clone().filter(|line| !line.starts_with([';', '#'])).take(VOTERS).collect();
+            lines.filter(|line| !line.starts_with([';', '#'])).take(VOTERS).collect();
         if rows.iter().any(|row| sacct::recognises(row)) {
             return Ok(Self::Sacct);
         }
@@ -65,8 +65,10 @@ fn why_unknown(first: Option<&str>) -> String {
             "it is not text; save it as plain or gzipped text, or a spreadsheet as CSV".into()
         }
         Some(line) if line.starts_with("JobID") && line.contains([',', ';', '\t']) => {
-"it looks like sacct's output, but with no |; export it with --parsable2 and no --delimiter".into()
-}
+            "it looks like sacct's output, but with no |; export it with --parsable2 and no \
+             --delimiter"
+                .into()
+        }
         Some(line) if line.starts_with("JobID") && line.contains("  ") => {
             "it looks like sacct's padded table, which cuts values short; add --parsable2".into()
         }

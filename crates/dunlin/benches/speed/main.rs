@@ -5,6 +5,7 @@
 
 mod peers;
 mod rig;
+mod verdict;
 
 use std::fs::{self, File};
 use std::io::Read;
@@ -16,6 +17,7 @@ use dunlin_api::{Client, Submission};
 use dunlin_core::JobId;
 
 use crate::rig::{Rig, median, medians, megabytes, program, scratch, seconds, shell};
+use crate::verdict::at_most;
 
 const TASKS: u32 = 5000;
 const BLOCKER: &str = "submit --cpus 2 --priority 1 -- sleep 3600";
@@ -38,14 +40,6 @@ fn main() -> ExitCode {
         peers::compare();
     }
     if missed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }
-}
-
-fn at_most(what: &str, figure: f64, target: f64) -> bool {
-    println!(
-        "{what}: {figure:.2} (at most {target}){}",
-        if figure <= target { "" } else { " MISSED" }
-    );
-    figure <= target
 }
 
 fn xargs() -> f64 {

@@ -131,7 +131,7 @@ impl Probes {
         if room.has_free_cpu() && !self.queue.is_empty() {
             self.ask_while_room(false, room, out);
         }
-        let is_blocked = self.short_entries > 0 && self.long_cpus + room.long_cpus > 0;
+        let is_blocked = self.has_short_and_long(room);
         if is_blocked != self.is_blocked && self.deal.discipline == Discipline::Stealing {
             self.is_blocked = is_blocked;
             self.report(ProbeReport::Blocked(is_blocked), out);
@@ -167,7 +167,7 @@ impl Probes {
         let run = self.queue.range(first..).take_while(|entry| is_loot(entry)).count();
         let probes = self.queue.drain(first..first + run).map(|entry| entry.probe).collect();
         self.short_entries -= run as u32;
-        self.is_blocked = self.short_entries > 0 && self.long_cpus + room.long_cpus > 0;
+        self.is_blocked = self.has_short_and_long(room);
         self.report(
             ProbeReport::Surrendered { theft: theft.clone(), probes, is_blocked: self.is_blocked },
             out,
@@ -206,6 +206,10 @@ impl Probes {
         self.short_entries -= u32::from(probe.is_short());
         self.long_cpus -= probe.long_cpus();
         Some(probe)
+    }
+
+    fn has_short_and_long(&self, room: &Room) -> bool {
+        self.short_entries > 0 && self.long_cpus + room.long_cpus > 0
     }
 
     fn is_eagle(&self) -> bool {
