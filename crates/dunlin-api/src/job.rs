@@ -19,6 +19,9 @@ pub struct Job {
     pub tasks: TaskCounts,
     /// The first hundred.
     pub failures: Vec<Failure>,
+    /// The tasks that are giving way to shorter work just now.
+    #[serde(default)]
+    pub yielding: Vec<Yielding>,
     /// Null, since this server neither predicts finishes nor sells promises.
     pub estimate: serde_json::Value,
     pub promise: serde_json::Value,
@@ -45,6 +48,15 @@ pub struct Consumption {
     pub peak_mem: u64,
     /// The bytes written to standard output and error.
     pub output: u64,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Yielding {
+    pub task: u64,
+    pub to: JobId,
+    pub since: Timestamp,
+    /// From then until this answer.
+    pub duration: f64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -130,6 +142,8 @@ pub struct Attempt {
     /// Null while it runs.
     pub result: Option<Ending>,
     pub usage: Option<Consumption>,
+    /// For how long it yielded in all. Null while it runs.
+    pub yielded: Option<f64>,
     /// Whether it has ended, and no other attempt of its task has followed or will.
     pub is_last: bool,
     /// The files on the worker. Null if it is known that there is none.
@@ -154,6 +168,8 @@ pub struct Why {
     pub message: String,
     pub remedy: Option<String>,
     pub blocked_by: Vec<JobId>,
+    #[serde(default)]
+    pub yielding: Vec<Yielding>,
 }
 
 /// A job's id, or the caller's latest.

@@ -6,6 +6,7 @@ mod cluster;
 mod error;
 mod home;
 mod job;
+mod origin;
 pub mod protocol;
 mod submission;
 pub mod template;
@@ -16,7 +17,7 @@ pub use error::{ApiError, ErrorKind};
 pub use home::{Home, Socket};
 pub use job::{
     Attempt, AttemptsQuery, Consumption, Ending, Failure, Job, JobQuery, JobRef, ListQuery,
-    OutputQuery, Reason, Retry, Stream, TimeLimit, Why,
+    OutputQuery, Reason, Retry, Stream, TimeLimit, Why, Yielding,
 };
 pub use submission::{MAX_BODY_BYTES, SignalBefore, Submission, checked_duration};
 

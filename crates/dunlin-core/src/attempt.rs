@@ -32,6 +32,11 @@ pub enum Placement {
     Probe,
     /// It was long, and was queued on the worker where it should wait least.
     LeastWait,
+    /// It started on CPUs that were taken, in the express lane.
+    Express,
+    /// It was next in one of Tyrex's partitions.
+    FirstPartition,
+    SecondPartition,
 }
 
 /// How an attempt ended.
@@ -78,6 +83,8 @@ pub struct Ended {
     /// Unknown if the worker was lost before it said.
     pub started: Option<Instant>,
     pub at: Instant,
+    /// For how much of that time it was yielding.
+    pub yielded: Duration,
     pub outcome: Outcome,
     /// Unknown if the attempt was lost with its worker or launcher.
     pub usage: Option<Usage>,

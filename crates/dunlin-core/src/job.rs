@@ -17,8 +17,23 @@ impl fmt::Display for JobId {
     }
 }
 
+/// Any number that tells one user from another. It is never stored.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct UserId(pub u64);
+
+/// Whose job it is, and what it resembles. A job with no digests is like no other.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Origin {
+    pub user: UserId,
+    /// A digest of the command, to the letter.
+    pub command: Option<u64>,
+    /// A digest that commands share if they differ only in their parameters.
+    pub class: Option<u64>,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct JobSpec {
+    pub origin: Origin,
     /// At least one.
     pub tasks: u32,
     /// For each task. It has some CPU.
@@ -44,6 +59,7 @@ pub struct JobSpec {
 impl JobSpec {
     pub fn new(tasks: u32, request: Resources) -> Self {
         Self {
+            origin: Origin::default(),
             tasks,
             request,
             time_limit: None,

@@ -6,6 +6,7 @@
 
 mod array;
 mod attempt;
+mod auto;
 pub mod cache;
 mod hawk;
 mod job;
@@ -13,25 +14,31 @@ mod message;
 mod node;
 mod policy;
 mod probe;
+mod queue;
 mod record;
 mod resources;
 mod scheduler;
 mod settings;
 mod slim_map;
 mod time;
+mod tyrex;
 pub mod units;
 
 pub use array::{Array, MAX_TASKS};
 pub use attempt::{AttemptId, Ended, Outcome, Placement, Started, TaskIndex, Usage};
+pub use auto::{NoLane, WEIGHT_RATIO, Yield};
 pub use hawk::{ClearWorkers, Decider};
-pub use job::{Closure, Dependency, JobId, JobSpec, JobState, Progress, TaskCounts, Warning};
-pub use message::{Grant, Hello, Incarnation, LinkId, Mode, Order, Report, WorkerId};
+pub use job::{
+    Closure, Dependency, JobId, JobSpec, JobState, Origin, Progress, TaskCounts, UserId, Warning,
+};
+pub use message::{Admission, Grant, Hello, Incarnation, LinkId, Mode, Order, Report, WorkerId};
 pub use node::{Action, Node, NodeEffects};
-pub use policy::{HawkSettings, Policy, Rules};
+pub use policy::{HawkSettings, Policy, Rules, TyrexSettings};
 pub use probe::{Deal, Discipline, Length, Probe, ProbeOrder, ProbeReport, Theft};
 pub use record::{Holder, Record, StoredJob, StoredWorker, TaskState, Tries};
 pub use resources::{Bytes, MilliCpus, Named, Resources, Shortfall};
 pub use scheduler::{Effects, Refusal, Scheduler, Wait, WorkerLoad};
 pub use settings::{Estimates, Settings, SettingsError, SimSettings, WorkerSettings};
 pub use time::Instant;
+pub use tyrex::Partitions;
 pub use units::Share;

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use smallvec::SmallVec;
 
-use crate::{AttemptId, Ended, JobId, ProbeOrder, ProbeReport, Resources, Started, Warning};
+use crate::{AttemptId, Bytes, Ended, JobId, ProbeOrder, ProbeReport, Resources, Started, Warning};
 
 /// A worker's identity, as the scheduler numbers it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -37,6 +37,8 @@ pub enum Report {
     },
     /// Whether measured use leaves too little memory for tasks that book none.
     MemoryShort(bool),
+    /// What measured use leaves for the express lane, rounded down. Until told, there is no limit.
+    MemoryFree(Bytes),
     /// The worker is stopping, and will start nothing more.
     Leaving,
     /// It is ignored unless `deal` is the current one.
@@ -55,6 +57,8 @@ pub struct Hello {
     pub capacity: Resources,
     /// A worker that is too old to queue probes is served as under `easy`.
     pub takes_probes: bool,
+    /// One that is too old to make a task yield has no express lane.
+    pub takes_express: bool,
     pub running: Vec<Started>,
     /// Results that were not acknowledged.
     pub ended: Vec<Ended>,
@@ -79,6 +83,8 @@ pub enum Order<C = ()> {
     /// This incarnation runs tasks that the store knows nothing of. Kill them and stop.
     Dismiss,
     Probing(ProbeOrder),
+    /// These attempts, and no others, yield for as long as the CPUs are overbooked.
+    Yield(SmallVec<[AttemptId; 1]>),
 }
 
 /// A range of one job's tasks, for one incarnation. It is on disk before it is sent.
@@ -90,9 +96,19 @@ pub struct Grant<C = ()> {
     pub request: Resources,
     pub time_limit: Option<Duration>,
     pub warning: Option<Warning>,
-    /// Whether the tasks may wait on the node for room. Otherwise they start or return at once.
-    pub ahead: bool,
+    pub admission: Admission,
     pub command: C,
+}
+
+/// What a node does with a grant for which it has no room.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Admission {
+    /// It returns the tasks.
+    Now,
+    /// It keeps them until there is room.
+    Ahead,
+    /// It starts them if it lacks only CPUs, and at most these, and the memory is free in fact.
+    Express { cpus: u32 },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -108,7 +124,8 @@ impl Order {
         match self {
             Self::Grant(grant) => {
                 let command = command_of(&grant);
-                let Grant { job, tasks, attempt, request, time_limit, warning, ahead, .. } = grant;
+                let Grant { job, tasks, attempt, request, time_limit, warning, admission, .. } =
+                    grant;
                 Order::Grant(Grant {
                     job,
                     tasks,
@@ -116,7 +133,7 @@ impl Order {
                     request,
                     time_limit,
                     warning,
-                    ahead,
+                    admission,
                     command,
                 })
             }
@@ -126,6 +143,7 @@ impl Order {
             Self::Leave => Order::Leave,
             Self::Dismiss => Order::Dismiss,
             Self::Probing(order) => Order::Probing(order),
+            Self::Yield(attempts) => Order::Yield(attempts),
         }
     }
 }

@@ -10,7 +10,7 @@ use crate::units::Share;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Policy {
-    /// The default. It schedules as [`Easy`](Self::Easy) does.
+    /// The default: fair shares, least work left, reservations and the express lane.
     #[default]
     Auto,
     /// Strictly in order: nothing passes a job that doesn't fit.
@@ -25,15 +25,48 @@ pub enum Policy {
     Hawk,
     /// Hawk without stealing: probes avoid long work, and workers serve least work left first.
     Eagle,
+    /// Two partitions, each in order. A job moves to the second once it has had a set time.
+    TyrexStatic,
+    /// The same, but jobs move when their sizes so far are too unlike.
+    TyrexDynamic,
 }
 
 /// All that a [`Scheduler`](crate::Scheduler) is told about how to schedule.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Rules {
     pub policy: Policy,
+    /// The size of `auto`'s lane on each worker, which is rounded up to whole CPUs.
+    pub express_share: Share,
     pub hawk: HawkSettings,
+    pub tyrex: TyrexSettings,
     /// For the draws of the probing policies.
     pub seed: u64,
+}
+
+impl Default for Rules {
+    fn default() -> Self {
+        Self {
+            policy: Policy::default(),
+            express_share: Share::percent(50),
+            hawk: HawkSettings::default(),
+            tyrex: TyrexSettings { capacity: Share::percent(30), timer: Duration::from_secs(120) },
+            seed: 0,
+        }
+    }
+}
+
+impl Rules {
+    pub fn has_express_lane(&self) -> bool {
+        self.policy == Policy::Auto && self.express_share != Share::default()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TyrexSettings {
+    /// The first partition's share of the CPUs.
+    pub capacity: Share,
+    /// Under `tyrex-static`, how much work a job may complete there.
+    pub timer: Duration,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,8 +98,17 @@ impl Default for HawkSettings {
 }
 
 impl Policy {
-    pub const ALL: [Self; 7] =
-        [Self::Auto, Self::Fifo, Self::Easy, Self::Fair, Self::Sparrow, Self::Hawk, Self::Eagle];
+    pub const ALL: [Self; 9] = [
+        Self::Auto,
+        Self::Fifo,
+        Self::Easy,
+        Self::Fair,
+        Self::Sparrow,
+        Self::Hawk,
+        Self::Eagle,
+        Self::TyrexStatic,
+        Self::TyrexDynamic,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -77,12 +119,28 @@ impl Policy {
             Self::Sparrow => "sparrow",
             Self::Hawk => "hawk",
             Self::Eagle => "eagle",
+            Self::TyrexStatic => "tyrex-static",
+            Self::TyrexDynamic => "tyrex-dynamic",
         }
     }
 
     /// Whether jobs wait in the workers' queues, rather than in the scheduler's.
     pub fn probes(self) -> bool {
         matches!(self, Self::Sparrow | Self::Hawk | Self::Eagle)
+    }
+
+    pub fn is_tyrex(self) -> bool {
+        matches!(self, Self::TyrexStatic | Self::TyrexDynamic)
+    }
+
+    /// Whether a job that doesn't fit holds up those behind it.
+    pub(crate) fn is_strict(self) -> bool {
+        self == Self::Fifo || self.is_tyrex()
+    }
+
+    /// Whether it is known which task goes next before a CPU is free for it.
+    pub(crate) fn fetches_ahead(self) -> bool {
+        self != Self::Fair && !self.is_tyrex()
     }
 }
 

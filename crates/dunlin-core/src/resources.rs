@@ -24,6 +24,10 @@ impl MilliCpus {
     pub fn as_cpus(self) -> f64 {
         self.0 as f64 / 1000.0
     }
+
+    pub(crate) fn rounded_up(self) -> Self {
+        Self(self.0.next_multiple_of(Self::ONE.0))
+    }
 }
 
 #[derive(
@@ -121,6 +125,15 @@ impl Resources {
         let times =
             plain.into_iter().chain(named).filter_map(|(has, wants)| has.checked_div(wants));
         times.min().unwrap_or(u64::MAX)
+    }
+
+    /// The largest share that this is of any resource in `total`.
+    pub(crate) fn dominant_share(&self, total: &Self) -> f64 {
+        let plain =
+            [(self.cpus.0, total.cpus.0), (self.mem.0, total.mem.0), (self.gpus, total.gpus)];
+        let named = self.named.iter().map(|(name, held)| (held, total.named.count(name)));
+        let held = plain.into_iter().chain(named).filter(|(held, all)| *held > 0 && *all > 0);
+        held.map(|(held, all)| held as f64 / all as f64).fold(0.0, f64::max)
     }
 
     /// Why this doesn't fit. The scarcer kinds come first, since they are the more telling.

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::units::parse_duration;
-use crate::{Bytes, HawkSettings, MilliCpus, Policy, Rules, Share};
+use crate::{Bytes, HawkSettings, MilliCpus, Policy, Rules, Share, TyrexSettings};
 
 const MAX_DISPATCHERS: u16 = 1000;
 const MAX_VICTIMS: u16 = 1000;
@@ -20,7 +20,9 @@ pub struct Settings {
     pub history_keep: Duration,
     pub history_jobs: u32,
     pub policy: Policy,
+    pub express_share: Share,
     pub hawk: HawkSettings,
+    pub tyrex: TyrexSettings,
     pub worker: WorkerSettings,
     pub sim: SimSettings,
 }
@@ -34,6 +36,8 @@ pub struct SimSettings {
     /// How long a message takes.
     pub delay: Duration,
     pub decision_cost: Duration,
+    /// How long a job takes to set up, before any task of it can start.
+    pub job_overhead: Duration,
 }
 
 /// What the scheduler is told of how long tasks take, beyond their time limits.
@@ -59,17 +63,21 @@ pub struct WorkerSettings {
 
 impl Default for Settings {
     fn default() -> Self {
+        let Rules { policy, express_share, hawk, tyrex, seed: _ } = Rules::default();
         Self {
             server_idle: Duration::from_secs(30 * 60),
             history_keep: Duration::from_secs(90 * 86_400),
             history_jobs: 1_000_000,
-            policy: Policy::default(),
-            hawk: HawkSettings::default(),
+            policy,
+            express_share,
+            hawk,
+            tyrex,
             sim: SimSettings {
                 estimates: Estimates::Learned,
                 estimate_error: Share::default(),
                 delay: Duration::from_micros(500),
                 decision_cost: Duration::ZERO,
+                job_overhead: Duration::ZERO,
             },
             worker: WorkerSettings {
                 cpus: None,
@@ -95,7 +103,8 @@ pub enum SettingsError {
     Value { key: String, cause: String },
 }
 
-const KEYS: [&str; 20] = [
+const KEYS: [&str; 24] = [
+    "express.share",
     "hawk.central",
     "hawk.cutoff",
     "hawk.dispatchers",
@@ -110,6 +119,9 @@ const KEYS: [&str; 20] = [
     "sim.delay",
     "sim.estimate_error",
     "sim.estimates",
+    "sim.job_overhead",
+    "tyrex.capacity",
+    "tyrex.timer",
     "worker.cgroups",
     "worker.cpus",
     "worker.gpus",
@@ -126,7 +138,8 @@ impl Settings {
     }
 
     pub fn rules(&self, seed: u64) -> Rules {
-        Rules { policy: self.policy, hawk: self.hawk, seed }
+        let Self { policy, express_share, hawk, tyrex, .. } = *self;
+        Rules { policy, express_share, hawk, tyrex, seed }
     }
 
     pub fn set(&mut self, key: &str, value: &str) -> Result<(), SettingsError> {
@@ -148,6 +161,7 @@ impl Settings {
             count.ok_or_else(|| format!("{value:?} is not a whole number from 1 to {most}"))
         };
         match key {
+            "express.share" => self.express_share = value.parse()?,
             "hawk.central" => self.hawk.central = value.parse()?,
             "hawk.cutoff" => self.hawk.cutoff = parse_duration(value)?,
             "hawk.dispatchers" => self.hawk.dispatchers = up_to(MAX_DISPATCHERS)?,
@@ -169,6 +183,9 @@ impl Settings {
                     _ => return Err(format!("{value:?} is not trace, learned or none").into()),
                 }
             }
+            "sim.job_overhead" => self.sim.job_overhead = brief(value)?,
+            "tyrex.capacity" => self.tyrex.capacity = value.parse()?,
+            "tyrex.timer" => self.tyrex.timer = parse_duration(value)?,
             "worker.cgroups" => self.worker.cgroups = value.parse()?,
             "worker.cpus" => self.worker.cpus = Some(value.parse()?),
             "worker.gpus" => self.worker.gpus = Some(value.parse().map_err(not_a_count)?),

@@ -18,6 +18,7 @@ fn hello(incarnation: u64, running: &[u32], failed: &[u32]) -> Report {
         incarnation: Incarnation(incarnation),
         capacity: Resources::cpus(1),
         takes_probes: true,
+        takes_express: true,
         running: running.iter().map(|n| Started { attempt: attempt(*n), at: NOW }).collect(),
         ended: failed.iter().map(|n| failure(*n)).collect(),
     }))
@@ -25,6 +26,7 @@ fn hello(incarnation: u64, running: &[u32], failed: &[u32]) -> Report {
 
 fn failure(number: u32) -> Ended {
     Ended {
+        yielded: std::time::Duration::ZERO,
         attempt: attempt(number),
         started: Some(NOW),
         at: NOW,

@@ -69,6 +69,7 @@ impl State {
                     peak_mem: usage.peak_mem.0,
                     output: usage.stdout.0 + usage.stderr.0,
                 }),
+                yielded: row.yielded.map(|yielded| yielded.as_secs_f64()),
                 is_last: !has_successor && !may_get_one,
                 stdout: self.file_of(job, &row, line.as_deref(), Stream::Stdout),
                 stderr: self.file_of(job, &row, line.as_deref(), Stream::Stderr),

@@ -52,8 +52,18 @@ impl Engine {
         tokio::spawn(async move {
             let mut committer =
                 Committer { state, engine, effects: Effects::default(), ended: Vec::new() };
-            let mut batch = Vec::new();
-            while inputs.recv_many(&mut batch, MAX_BATCH).await > 0 {
+            let mut batch = Vec::<Input>::new();
+            loop {
+                let timeout =
+                    committer.state.scheduler.next_timeout().map(|due| due - wall_clock());
+                tokio::select! {
+                    biased;
+                    count = inputs.recv_many(&mut batch, MAX_BATCH) => if count == 0 { return },
+                    // Every input is followed by a poll, which is all that a timeout needs.
+                    () = tokio::time::sleep(timeout.unwrap_or_default()), if timeout.is_some() => {
+                        batch.push(Box::new(|_, _| Ok(())));
+                    }
+                }
                 committer.run_batch(batch.drain(..));
             }
         });

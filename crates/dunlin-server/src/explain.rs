@@ -1,8 +1,11 @@
 //! The scheduler's reason for a job's wait, in words and with a remedy.
 
-use dunlin_api::{JobRef, Why, wall_clock};
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use dunlin_api::{JobRef, Why, Yielding, wall_clock};
 use dunlin_core::units::show_duration;
-use dunlin_core::{Closure, JobId, JobState, Wait};
+use dunlin_core::{Closure, JobId, JobState, NoLane, Wait};
 
 use crate::state::{Fault, State};
 use crate::store::JobRow;
@@ -13,15 +16,23 @@ type Explanation = (&'static str, String, Option<String>, Vec<JobId>);
 impl State {
     pub(crate) fn why(&self, job: JobRef) -> Result<Why, Fault> {
         let row = self.find(job)?;
-        let (cause, message, remedy, blocked_by) = match (self.scheduler.why(row.id), &self.trouble)
-        {
-            (None, _) => {
-                explain_end(&row, || self.failed_dependency(&row.spec).unwrap_or_default())
+        let (mut cause, mut message, remedy, mut blocked_by) =
+            match (self.scheduler.why(row.id), &self.trouble) {
+                (None, _) => {
+                    explain_end(&row, || self.failed_dependency(&row.spec).unwrap_or_default())
+                }
+                (Some(_), Some(trouble)) => ("storage", trouble.clone(), None, Vec::new()),
+                (Some(wait), None) => self.explain_wait(&row, wait),
+            };
+        let yielding = self.yielding(&row);
+        if let Some(told) = tell_yields(&yielding, row.submission.array.is_some()) {
+            if cause == "running" {
+                (cause, message) = ("yielding", format!("job {} is running", row.id));
+                blocked_by = Vec::from_iter(BTreeSet::from_iter(yielding.iter().map(|it| it.to)));
             }
-            (Some(_), Some(trouble)) => ("storage", trouble.clone(), None, Vec::new()),
-            (Some(wait), None) => self.explain_wait(&row, wait),
-        };
-        Ok(Why { job: row.id, cause: cause.into(), message, remedy, blocked_by })
+            message = format!("{message}. {told}");
+        }
+        Ok(Why { job: row.id, cause: cause.into(), message, remedy, blocked_by, yielding })
     }
 
     fn explain_wait(&self, row: &JobRow, wait: Wait) -> Explanation {
@@ -76,7 +87,7 @@ impl State {
                 format!("{it} books no memory, and {worker} has little free"),
                 Some("wait for a task to end, or submit it with --mem".into()),
             ),
-            Wait::Resources { worker, shortfall, holder, before } => {
+            Wait::Resources { worker, shortfall, holder, before, lane } => {
                 let other = holder.filter(|holder| *holder != id);
                 let held = match other {
                     Some(holder) => format!("job {holder} holds the most"),
@@ -85,8 +96,10 @@ impl State {
                 let is_ranked = !self.scheduler.rules().policy.probes();
                 let place = is_ranked.then(|| format!(", and {}", count_earlier(before)));
                 let (free, place) = (shortfall.available(), place.unwrap_or_default());
-                let message =
-                    format!("{it} needs {shortfall}, and {worker} has {free} free; {held}{place}");
+                let lane = lane.map(|lane| format!(". {}", explain_lane(lane))).unwrap_or_default();
+                let message = format!(
+                    "{it} needs {shortfall}, and {worker} has {free} free; {held}{place}{lane}"
+                );
                 let option = shortfall.option_and_setting().0;
                 let remedy = other.map(|holder| {
                     let pass = if is_ranked && before > 0 { " or a higher --priority" } else { "" };
@@ -131,6 +144,12 @@ impl State {
                     show_duration(self.scheduler.rules().hawk.cutoff)
                 )),
             ),
+            Wait::Partition { is_first, cpus } => {
+                let which = if is_first { "first" } else { "second" };
+                let message = format!("{it} would fit, but Tyrex's {which} partition is full");
+                let remedy = format!("tyrex.capacity gives it {cpus} of the CPUs");
+                plain("partition", message, Some(remedy))
+            }
             Wait::Queue { before } => plain(
                 "queue",
                 format!("{it} waits its turn: {}", count_earlier(before)),
@@ -164,6 +183,30 @@ fn explain_end(row: &JobRow, still_failed: impl FnOnce() -> Option<JobId>) -> Ex
         ),
     };
     ("ended", message, remedy, blocked_by.into_iter().collect())
+}
+
+fn explain_lane(lane: NoLane) -> String {
+    let cause = match lane {
+        NoLane::Follows(job) => &format!("it goes after job {job}, which has the same command"),
+        NoLane::TooWide(cpus) => &format!("it needs more than the lane's {cpus} CPUs"),
+        NoLane::Full => "the lane is full",
+        NoLane::ProvedLong => "several jobs like it have proved long there",
+        NoLane::Memory => "too little memory is free in fact",
+        NoLane::NotSmaller => "nothing that runs has twice its work left",
+        NoLane::Others => "the rest of the lane is kept for other work",
+    };
+    format!("It can't take the express lane: {cause}")
+}
+
+fn tell_yields(yielding: &[Yielding], is_array: bool) -> Option<String> {
+    let longest = yielding.iter().min_by_key(|it| it.since)?;
+    let who = if is_array { format!("Task {}", longest.task) } else { "It".into() };
+    let span = show_duration(Duration::from_secs_f64(longest.duration));
+    let more = match yielding.len() {
+        1 => String::new(),
+        tasks => format!(", and {tasks} tasks are yielding in all"),
+    };
+    Some(format!("{who} has been yielding to job {} for {span}{more}", longest.to))
 }
 
 fn name_jobs(jobs: &[JobId]) -> String {

@@ -57,9 +57,9 @@ async fn submit(
     Json(mut submission): Json<Submission>,
 ) -> Reply<Job> {
     let (lines, watch) = (submission.accept()?, Watch::begin(&engine, query)?);
-    let (spec, command) = (submission.spec()?, submission.command.clone());
+    let command = submission.command.clone();
     let show = move |state: &State, id| state.show_submitted(id, &command);
-    let job = engine.write(move |state| state.submit(submission, spec, &lines), show).await?;
+    let job = engine.write(move |state| state.submit(submission, &lines), show).await?;
     // The job is on disk, so whatever befalls the wait, the answer must say so.
     let later = watch.until_end(&job).await.unwrap_or_default();
     Ok(Json(later.map(|later| Job { notes: job.notes.clone(), ..later }).unwrap_or(job)))

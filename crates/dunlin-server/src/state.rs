@@ -66,9 +66,9 @@ impl State {
     pub(crate) fn submit(
         &mut self,
         submission: Submission,
-        spec: JobSpec,
         lines: &[String],
     ) -> Result<JobId, Fault> {
+        let spec = submission.spec(&self.user)?;
         if let Some(id) = self.store.job_with_key(&self.user, submission.key.as_deref())? {
             return Ok(id);
         }

@@ -4,8 +4,9 @@ use std::path::Path;
 
 use dunlin_api::{
     Ending, ErrorKind, Failure, Job, JobRef, ListQuery, Reason, ServerStatus, Status, WorkerStatus,
+    Yielding, wall_clock,
 };
-use dunlin_core::{Closure, Instant, JobId, TaskIndex};
+use dunlin_core::{Closure, Instant, JobId, TaskIndex, Yield};
 use jiff::Timestamp;
 
 use crate::state::{Fault, State};
@@ -80,6 +81,7 @@ impl State {
             state: row.state(),
             tasks: row.progress.counts(row.spec.tasks),
             failures: self.failures(&row)?,
+            yielding: self.yielding(&row),
             estimate: serde_json::Value::Null,
             promise: serde_json::Value::Null,
             submitted: timestamp(row.submitted),
@@ -92,6 +94,18 @@ impl State {
             user: row.owner,
             submission: row.submission,
         })
+    }
+
+    pub(crate) fn yielding(&self, row: &JobRow) -> Vec<Yielding> {
+        let yields =
+            if row.progress.running > 0 { self.scheduler.yields(row.id) } else { Vec::new() };
+        let view = |Yield { task, to, since }| Yielding {
+            task: row.numbers.number(task),
+            to,
+            since: timestamp(since),
+            duration: (wall_clock() - since).as_secs_f64(),
+        };
+        yields.into_iter().map(view).collect()
     }
 
     fn failures(&self, row: &JobRow) -> Result<Vec<Failure>, Fault> {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use dunlin_core::Instant;
 use serde::Serialize;
 
-use crate::replay::{Fit, Replayed, Size};
+use crate::replay::{Fit, PartitionLog, Replayed, Size};
 use crate::trace::{Trace, TraceJob};
 
 /// Bounded slowdown treats a quicker job as if it took this long.
@@ -56,6 +56,12 @@ pub struct Completion {
     pub long: Distribution,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct JobsByPartition {
+    pub first: u64,
+    pub second: u64,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Metrics {
     pub jobs: u64,
@@ -75,7 +81,14 @@ pub struct Metrics {
     pub wait: Distribution,
     /// Completion over the job's time alone on the cluster.
     pub slowdown: Distribution,
+    /// Slowdown's p95 over its median. It also falls if every job is made slow.
+    pub variability: Option<f64>,
     pub bounded_slowdown: Distribution,
+    /// Under Tyrex, how many jobs ended in each partition.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub partitions: Option<JobsByPartition>,
+    #[serde(skip)]
+    pub partitions_over_time: PartitionLog,
     /// Seconds from the first submit, and the share of the CPUs then in use.
     #[serde(skip)]
     pub utilization_over_time: Vec<(f64, f64)>,
@@ -83,13 +96,21 @@ pub struct Metrics {
 
 impl Metrics {
     /// A job is long if its tasks truly take longer than `cutoff` on average.
-    pub fn of(trace: &Trace, size: Size, replayed: &Replayed, cutoff: Duration) -> Self {
+    pub fn of(
+        trace: &Trace,
+        size: Size,
+        replayed: &Replayed,
+        cutoff: Duration,
+        job_overhead: Duration,
+    ) -> Self {
         let [mut short, mut long, mut wait, mut slowdown, mut bounded] = [const { Vec::new() }; 5];
         let (mut gangs, mut tasks, mut first, mut last) = (0, 0, Instant::NEVER, Instant(0));
         for (job, span) in trace.jobs.iter().zip(&replayed.spans) {
             let Some((span, fit)) = span.zip(size.fit(job)) else { continue };
-            let (completion, alone) =
-                (between(job.submit, span.finish), time_alone(trace, job, size, &fit));
+            let (completion, alone) = (
+                between(job.submit, span.finish),
+                time_alone(trace, job, size, &fit) + job_overhead.as_secs_f64(),
+            );
             let work_us = u128::from(trace.runtimes_us(job).sum::<u64>());
             let is_long = work_us > cutoff.as_micros() * u128::from(job.tasks);
             (if is_long { &mut long } else { &mut short }).push(completion);
@@ -103,7 +124,7 @@ impl Metrics {
 
         let (jobs, makespan, cpus) = (wait.len() as u64, between(first, last), size.total_cpus());
         let too_large = trace.jobs.len() as u64 - jobs;
-        let busy = &replayed.busy_cpus;
+        let (busy, slowdown) = (&replayed.busy_cpus, Distribution::of(slowdown));
         Self {
             jobs,
             skipped: too_large + trace.skipped.iter().map(|remark| remark.jobs).sum::<u64>(),
@@ -118,7 +139,13 @@ impl Metrics {
                 long: Distribution::of(long),
             },
             wait: Distribution::of(wait),
-            slowdown: Distribution::of(slowdown),
+            variability: slowdown.p95.zip(slowdown.p50).map(|(p95, median)| p95 / median),
+            slowdown,
+            partitions: replayed
+                .partitions
+                .moved()
+                .map(|second| JobsByPartition { first: jobs - second, second }),
+            partitions_over_time: replayed.partitions.clone(),
             bounded_slowdown: Distribution::of(bounded),
             utilization_over_time: busy.points().map(|(at, used)| (at, used / cpus)).collect(),
         }

@@ -41,6 +41,7 @@ fn the_scenarios_reach_every_kind_of_trouble() {
     assert!(clusters.iter().map(|cluster| cluster.history.server_crashes).sum::<u32>() > 100);
     let runs = || clusters.iter().flat_map(|cluster| &cluster.history.runs);
     assert!(runs().any(|run| !run.frozen_for.is_zero()));
+    assert!(runs().any(|run| !run.yields.is_empty()));
     assert!(runs().any(|run| !run.gpus.is_empty()));
 }
 

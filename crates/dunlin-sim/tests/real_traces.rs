@@ -49,11 +49,7 @@ fn check_completions(name: &str, workers: u32, common: &str, rows: &[(Policy, &s
     for (policy, settings, targets) in rows {
         let runs = sweep(&trace, (workers, 1), *policy, &format!("{common} {settings}"), 5);
         for (index, target) in targets.iter().enumerate() {
-            let figure = |run: &Run| {
-                let (short, long) = (&run.metrics.completion.short, &run.metrics.completion.long);
-                [short.p50, short.p90, long.p50, long.p90][index].unwrap()
-            };
-            let mean = runs.iter().map(figure).sum::<f64>() / 5.0;
+            let mean = runs.iter().map(|run| completions(run)[index]).sum::<f64>() / 5.0;
             let tolerance = (target * [0.10, 0.15][index % 2]).max(1.0);
             assert!(
                 (mean - target).abs() <= tolerance,
@@ -84,6 +80,62 @@ fn google_matches_the_reference() {
         (Policy::Eagle, "", [127.0, 594.0, 2527.0, 11_721.0]),
     ];
     check_completions("tasks/google.tr", 11_000, "hawk.cutoff=1129.532 hawk.reserve=17%", &rows);
+}
+
+/// Short p50 and p90, then long.
+fn completions(run: &Run) -> [f64; 4] {
+    let (short, long) = (&run.metrics.completion.short, &run.metrics.completion.long);
+    [short.p50, short.p90, long.p50, long.p90].map(Option::unwrap)
+}
+
+/// The floor is each short job's longest task. The long jobs' figures are Eagle's, from its
+/// authors' simulator.
+fn check_auto(
+    name: &str,
+    [roomy, overloaded]: [u32; 2],
+    common: &str,
+    floor: [f64; 2],
+    long: [f64; 2],
+) {
+    let Some(trace) = read(name).map(Result::unwrap) else { return };
+    let figures = |workers, policy, settings: &str| {
+        completions(&sweep(&trace, (workers, 1), policy, &format!("{common} {settings}"), 1)[0])
+    };
+    let rivals = [Policy::Hawk, Policy::Eagle].map(|policy| figures(overloaded, policy, "")[1]);
+    let bounds = [floor.map(|it| it * 1.15), long.map(|it| it * 1.02)].concat();
+    for estimates in ["sim.estimates=trace", "sim.estimates=none"] {
+        let found = figures(roomy, Policy::Auto, estimates);
+        assert!(
+            found.iter().zip(&bounds).all(|(found, most)| found <= most),
+            "{estimates}: {found:?}"
+        );
+        let short_p90 = figures(overloaded, Policy::Auto, estimates)[1];
+        assert!(rivals.iter().all(|rival| short_p90 < *rival), "{estimates}: {short_p90}");
+    }
+}
+
+#[test]
+fn on_yahoo_auto_leaves_short_jobs_near_their_floor_at_no_cost_to_long_ones() {
+    let common = "hawk.cutoff=90.5811 hawk.reserve=2%";
+    check_auto("tasks/yahoo.tr", [4000, 3000], common, [21.1, 58.2], [1275.0, 3225.0]);
+}
+
+#[test]
+fn on_google_auto_leaves_short_jobs_near_their_floor_at_no_cost_to_long_ones() {
+    let common = "hawk.cutoff=1129.532 hawk.reserve=17%";
+    check_auto("tasks/google.tr", [11_000, 8000], common, [96.4, 406.0], [2506.0, 11_885.0]);
+}
+
+#[test]
+fn on_kth_auto_without_its_lane_nearly_halves_slowdown_and_starves_nobody() {
+    let Some(trace) = read("swf/kth-clean.swf").map(Result::unwrap) else { return };
+    for estimates in ["trace", "none"] {
+        let settings = format!("express.share=0 sim.estimates={estimates}");
+        let metrics = sweep(&trace, (1, 100), Policy::Auto, &settings, 1).remove(0).metrics;
+        let (slowdown, longest) =
+            (metrics.bounded_slowdown.mean.unwrap(), metrics.wait.max.unwrap());
+        assert!(slowdown < 50.0 && longest <= 1.5 * 262_194.0, "{slowdown}, {longest}");
+    }
 }
 
 #[test]
@@ -130,8 +182,10 @@ fn every_log_replays_with_all_its_jobs_accounted_for() {
     ] {
         let Some(mut trace) = read(name).map(Result::unwrap) else { return };
         let size = trace.machine_cpus().map_or((600, 1), |cpus| (1, cpus));
-        let metrics = sweep(&trace, size, Policy::Easy, "", 1).remove(0).metrics;
-        assert_eq!((metrics.jobs, metrics.skipped), (jobs, skipped), "{name}");
+        for policy in [Policy::Easy, Policy::Auto] {
+            let metrics = sweep(&trace, size, policy, "", 1).remove(0).metrics;
+            assert_eq!((metrics.jobs, metrics.skipped), (jobs, skipped), "{name}");
+        }
     }
     let Some(refusal) = read("sacct/no-times.txt").map(Result::unwrap_err) else { return };
     assert!(refusal.to_string().contains("no Start and End"), "{refusal}");

@@ -29,6 +29,7 @@ pub(crate) enum Instruction {
     Kill,
     Freeze,
     Thaw,
+    Yield(bool),
     /// Exit, since there are more idle launchers than are worth keeping.
     Retire,
 }

@@ -36,13 +36,14 @@ impl Machine {
         })
     }
 
-    /// True when tasks use nine tenths of the worker's memory, or whoever it may be has left the
-    /// machine less than a twentieth of its own, and less than 1G.
-    pub(crate) fn is_short_of_memory(&self, used_by_tasks: Bytes) -> bool {
-        let is_drained = |info: Meminfo| {
-            info.mem_available.is_some_and(|free| free < (info.mem_total / 20).min(1 << 30))
-        };
-        used_by_tasks.0 >= self.capacity.mem.0 / 10 * 9 || Meminfo::current().is_ok_and(is_drained)
+    /// What more could be used before tasks have nine tenths of the worker's memory, or the
+    /// machine is left with less than a twentieth of its own, and less than 1G.
+    pub(crate) fn free_memory(&self, used_by_tasks: Bytes) -> Bytes {
+        let on_machine = Meminfo::current().ok().and_then(|info| {
+            Some(info.mem_available?.saturating_sub((info.mem_total / 20).min(1 << 30)))
+        });
+        let on_worker = (self.capacity.mem.0 / 10 * 9).saturating_sub(used_by_tasks.0);
+        Bytes(on_worker.min(on_machine.unwrap_or(u64::MAX)))
     }
 }
 
@@ -83,7 +84,8 @@ pub(crate) fn describe_isolation(tree: Option<&Cgroup>) -> (String, Vec<String>)
         ),
         (
             has(Cgroup::has_cpu),
-            "no CPU controller: a task with more threads than --cpus takes time from its neighbours",
+            "no CPU controller: a task with more threads than --cpus takes time from its neighbours, \
+             and a job in the express lane gets only an even share",
         ),
         (has(Cgroup::has_freezer), "no freezer: suspend uses SIGSTOP, which a task can notice"),
     ];

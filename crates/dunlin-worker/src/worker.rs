@@ -8,7 +8,9 @@ use std::time::{self, Duration};
 use anyhow::ensure;
 use dunlin_api::protocol::{Assignment, encode_report, wire};
 use dunlin_api::{Home, wall_clock};
-use dunlin_core::{Action, Instant, Node, NodeEffects, Order, Outcome, Report, WorkerSettings};
+use dunlin_core::{
+    Action, Bytes, Instant, Node, NodeEffects, Order, Outcome, Report, WorkerSettings,
+};
 use nix::sys::prctl::set_child_subreaper;
 use nix::unistd::Pid;
 use tokio::signal::unix::{SignalKind, signal};
@@ -58,6 +60,8 @@ struct Worker {
     /// When the oldest report that is held back must go.
     reports_due: Option<Instant>,
     memory_short: bool,
+    /// What the tasks used when memory was last checked.
+    measured: Bytes,
     /// Whether to go even with results that no server has taken.
     abandoned: bool,
     born: time::Instant,
@@ -104,6 +108,7 @@ pub async fn run_worker(
         last_revival: Instant(0),
         reports_due: None,
         memory_short: false,
+        measured: Bytes(0),
         abandoned: false,
         born: time::Instant::now(),
         home: home.clone(),
@@ -181,7 +186,7 @@ impl Worker {
             Event::Terminated => self.abandon(now),
             Event::Timeout => self.node.handle_timeout(now, out),
         }
-        if self.memory_short {
+        if self.memory_short || self.launchers.working_set() < self.measured {
             self.check_memory();
         }
     }
@@ -220,9 +225,11 @@ impl Worker {
 
     /// With nothing running, no wait of ours would free any memory.
     fn check_memory(&mut self) {
-        self.memory_short = self.node.running() > 0
-            && self.machine.is_short_of_memory(self.launchers.working_set());
-        self.node.handle_memory(self.memory_short, &mut self.effects);
+        self.measured = self.launchers.working_set();
+        let is_idle = self.node.running() == 0;
+        let free = if is_idle { Bytes::MAX } else { self.machine.free_memory(self.measured) };
+        self.memory_short = free == Bytes(0);
+        self.node.handle_memory(free, &mut self.effects);
     }
 
     async fn carry_out_actions(&mut self) {
@@ -259,6 +266,8 @@ impl Worker {
             Action::Kill(attempt) => (attempt, Instruction::Kill),
             Action::Freeze(attempt) => (attempt, Instruction::Freeze),
             Action::Thaw(attempt) => (attempt, Instruction::Thaw),
+            Action::Yield(attempt) => (attempt, Instruction::Yield(true)),
+            Action::StopYielding(attempt) => (attempt, Instruction::Yield(false)),
         };
         self.launchers.instruct(attempt, &instruction).await;
     }
@@ -274,7 +283,7 @@ impl Worker {
         };
         let well_stocked = self.node.queued() > 2 * self.node.running();
         let can_wait = |report: &Report| match report {
-            Report::Started(_) => true,
+            Report::Started(_) | Report::MemoryFree(_) => true,
             Report::Ended(_) => well_stocked,
             _ => false,
         };

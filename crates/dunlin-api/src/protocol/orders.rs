@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use dunlin_core::{AttemptId, Grant, JobId, Mode, Order, Warning};
+use dunlin_core::{Admission, AttemptId, Grant, JobId, Mode, Order, Warning};
 
 use super::wire::order::Kind;
 use super::{Malformed, micros, probes, wire};
@@ -36,7 +36,8 @@ pub fn encode_order(order: Order<wire::Command>) -> wire::Order {
             warning: grant
                 .warning
                 .map(|Warning { signal, before }| wire::Warning { signal, before: micros(before) }),
-            ahead: grant.ahead,
+            ahead: grant.admission == Admission::Ahead,
+            express_cpus: if let Admission::Express { cpus } = grant.admission { cpus } else { 0 },
             command: Some(grant.command),
         }),
         Order::Recall => Kind::Recall(wire::Empty {}),
@@ -55,6 +56,9 @@ pub fn encode_order(order: Order<wire::Command>) -> wire::Order {
         Order::Acknowledge(attempts) => Kind::Acknowledge(wire::Acknowledge {
             attempts: attempts.into_iter().map(Into::into).collect(),
         }),
+        Order::Yield(attempts) => {
+            Kind::Yielders(wire::Yield { attempts: attempts.into_iter().map(Into::into).collect() })
+        }
         Order::Leave => Kind::Leave(wire::Empty {}),
         Order::Dismiss => Kind::Dismiss(wire::Empty {}),
         Order::Probing(order) => Kind::Probing(probes::encode_order(order)),
@@ -79,7 +83,11 @@ pub fn decode_order(order: wire::Order) -> Result<Option<Order<Assignment>>, Mal
                 request: grant.request.ok_or(Malformed("request"))?.into(),
                 time_limit: grant.time_limit.map(Duration::from_micros),
                 warning: grant.warning.map(warning),
-                ahead: grant.ahead,
+                admission: match (grant.ahead, grant.express_cpus) {
+                    (true, _) => Admission::Ahead,
+                    (false, 0) => Admission::Now,
+                    (false, cpus) => Admission::Express { cpus },
+                },
                 command: Assignment { command, first: grant.first },
             })
         }
@@ -96,6 +104,9 @@ pub fn decode_order(order: wire::Order) -> Result<Option<Order<Assignment>>, Mal
         },
         Kind::Acknowledge(wire::Acknowledge { attempts }) => {
             Order::Acknowledge(attempts.into_iter().map(Into::into).collect())
+        }
+        Kind::Yielders(wire::Yield { attempts }) => {
+            Order::Yield(attempts.into_iter().map(Into::into).collect())
         }
         Kind::Leave(_) => Order::Leave,
         Kind::Dismiss(_) => Order::Dismiss,

@@ -24,6 +24,7 @@ pub fn encode_report(report: Report, origin: Instant) -> wire::Report {
             incarnation: hello.incarnation.0,
             capacity: Some(hello.capacity.into()),
             takes_probes: hello.takes_probes,
+            takes_express: hello.takes_express,
             running: hello.running.into_iter().map(started).collect(),
             ended: hello.ended.into_iter().map(|ended| encode_ended(ended, origin)).collect(),
         }),
@@ -33,6 +34,7 @@ pub fn encode_report(report: Report, origin: Instant) -> wire::Report {
             Kind::Returned(wire::Returned { job: job.0, first: tasks.start, end: tasks.end })
         }
         Report::MemoryShort(short) => Kind::MemoryShort(short),
+        Report::MemoryFree(free) => Kind::MemoryFree(free.0),
         Report::Leaving => Kind::Leaving(wire::Empty {}),
         Report::Probing { deal, report } => Kind::Probing(probes::encode_report(deal, report)),
     };
@@ -49,6 +51,7 @@ pub fn decode_report(report: wire::Report) -> Result<Option<Report>, Malformed> 
             incarnation: Incarnation(hello.incarnation),
             capacity: hello.capacity.ok_or(Malformed("capacity"))?.into(),
             takes_probes: hello.takes_probes,
+            takes_express: hello.takes_express,
             running: hello.running.into_iter().map(decode_started).collect::<Result<_, _>>()?,
             ended: hello.ended.into_iter().map(decode_ended).collect::<Result<_, _>>()?,
         })),
@@ -58,6 +61,7 @@ pub fn decode_report(report: wire::Report) -> Result<Option<Report>, Malformed> 
             Report::Returned { job: JobId(job), tasks: first..end }
         }
         Kind::MemoryShort(short) => Report::MemoryShort(short),
+        Kind::MemoryFree(free) => Report::MemoryFree(Bytes(free)),
         Kind::Leaving(_) => Report::Leaving,
         Kind::Probing(report) => return probes::decode_report(report),
     }))
@@ -68,6 +72,7 @@ fn encode_ended(ended: Ended, origin: Instant) -> wire::Ended {
         attempt: Some(ended.attempt.into()),
         started: ended.started.map(|started| origin.0 + started.0),
         at: origin.0 + ended.at.0,
+        yielded: micros(ended.yielded),
         usage: ended.usage.map(|usage| wire::Usage {
             cpu_time: micros(usage.cpu_time),
             peak_mem: usage.peak_mem.0,
@@ -98,6 +103,7 @@ fn decode_ended(ended: wire::Ended) -> Result<Ended, Malformed> {
         attempt: decode_attempt(ended.attempt)?,
         started: ended.started.map(Instant),
         at: Instant(ended.at),
+        yielded: Duration::from_micros(ended.yielded),
         usage: ended.usage.map(|usage| Usage {
             cpu_time: Duration::from_micros(usage.cpu_time),
             peak_mem: Bytes(usage.peak_mem),

@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use super::running::Running;
 use super::{Action, Node, NodeEffects};
-use crate::{AttemptId, Grant, Instant, JobId, Mode, Outcome, Report, Started, TaskIndex};
+use crate::{
+    Admission, AttemptId, Grant, Instant, JobId, Mode, Outcome, Report, Started, TaskIndex,
+};
 
 impl<C: Clone> Node<C> {
     /// Returns the tasks that didn't.
@@ -18,7 +20,7 @@ impl<C: Clone> Node<C> {
     ) -> Range<u32> {
         let mut tasks = grant.tasks.clone();
         while !tasks.is_empty()
-            && self.room.admits(&grant.request)
+            && self.admits(grant)
             && let Some(task) = tasks.next()
         {
             let attempt =
@@ -34,6 +36,14 @@ impl<C: Clone> Node<C> {
             out.reports.push(Report::Started(Started { attempt, at: now }));
         }
         tasks
+    }
+
+    fn admits(&self, grant: &Grant<C>) -> bool {
+        let Admission::Express { cpus } = grant.admission else {
+            return self.room.admits(&grant.request);
+        };
+        self.cold.memory_free.is_none_or(|free| grant.request.mem <= free)
+            && self.room.admits_on_top(&grant.request, cpus)
     }
 
     #[cold]

@@ -5,6 +5,7 @@ mod hints;
 mod probes;
 mod room;
 mod running;
+mod yielding;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::mem;
@@ -16,8 +17,8 @@ use self::room::Room;
 use self::running::Running;
 use crate::slim_map::SlimMap;
 use crate::{
-    AttemptId, Ended, Grant, Hello, Incarnation, Instant, JobId, Order, Outcome, Report, Resources,
-    Started, Usage,
+    Admission, AttemptId, Bytes, Ended, Grant, Hello, Incarnation, Instant, JobId, Order, Outcome,
+    Report, Resources, Started, Usage,
 };
 
 /// What a node wants done to processes.
@@ -40,6 +41,9 @@ pub enum Action<C = ()> {
     Kill(AttemptId),
     Freeze(AttemptId),
     Thaw(AttemptId),
+    /// Divide its CPU weight by [`WEIGHT_RATIO`](crate::WEIGHT_RATIO).
+    Yield(AttemptId),
+    StopYielding(AttemptId),
 }
 
 /// The caller's buffer for what a [`Node`] wants.
@@ -70,6 +74,8 @@ pub struct Node<C = ()> {
     queue: VecDeque<Grant<C>>,
     probes: Probes,
     running: SlimMap<AttemptId, Running>,
+    /// True, at least, while any attempt yields.
+    has_yielders: bool,
     keeps_results: bool,
     dismissed: bool,
 }
@@ -81,6 +87,8 @@ struct Cold {
     incarnation: Incarnation,
     grace: Duration,
     free_gpus: BTreeSet<u16>,
+    /// As last reported, if it has been measured.
+    memory_free: Option<Bytes>,
     timers: BTreeSet<(Instant, AttemptId)>,
     unacknowledged: BTreeMap<AttemptId, Ended>,
 }
@@ -103,6 +111,7 @@ impl<C: Clone> Node<C> {
                 incarnation,
                 grace,
                 free_gpus,
+                memory_free: None,
                 timers,
                 unacknowledged: BTreeMap::new(),
             }),
@@ -110,6 +119,7 @@ impl<C: Clone> Node<C> {
             queue: VecDeque::new(),
             probes: Probes::default(),
             running: SlimMap::default(),
+            has_yielders: false,
             keeps_results: true,
             dismissed: false,
         }
@@ -131,10 +141,12 @@ impl<C: Clone> Node<C> {
             incarnation: self.cold.incarnation,
             capacity: self.room.capacity.clone(),
             takes_probes: true,
+            takes_express: true,
             running: running.map(|(attempt, run)| Started { attempt, at: run.started }).collect(),
             ended: self.cold.unacknowledged.values().cloned().collect(),
         })));
         out.reports.extend(self.room.memory_short.then_some(Report::MemoryShort(true)));
+        out.reports.extend(self.cold.memory_free.map(Report::MemoryFree));
         out.reports.extend(self.room.leaving.then_some(Report::Leaving));
     }
 
@@ -147,7 +159,7 @@ impl<C: Clone> Node<C> {
 
     pub fn handle_order(&mut self, now: Instant, order: &Order<C>, out: &mut NodeEffects<C>) {
         match order {
-            Order::Grant(grant) if grant.ahead && !self.room.leaving => {
+            Order::Grant(grant) if grant.admission == Admission::Ahead && !self.room.leaving => {
                 self.queue.push_back(grant.clone())
             }
             Order::Grant(grant) => {
@@ -168,6 +180,7 @@ impl<C: Clone> Node<C> {
                 }
                 return;
             }
+            Order::Yield(attempts) => return self.set_yielders(now, attempts, out),
             Order::Leave => self.leave(now, out),
             Order::Dismiss => {
                 self.dismissed = true;
@@ -178,6 +191,7 @@ impl<C: Clone> Node<C> {
                 return self.probes.handle_order(order, &mut self.room, &mut out.reports);
             }
         }
+        self.end_needless_yields(now, out);
         self.start_queued(now, out);
         self.probes.advance(&mut self.room, &mut out.reports);
     }
@@ -192,23 +206,31 @@ impl<C: Clone> Node<C> {
         out: &mut NodeEffects<C>,
     ) {
         let Some(run) = self.unbook(attempt) else { return };
+        let yielded = run.yielded(now);
         let (started, outcome, gpus) =
             (Some(run.started), run.verdict(outcome), mem::take(&mut run.gpus));
         self.running.discard(attempt);
         for gpu in gpus {
             self.cold.free_gpus.insert(gpu);
         }
-        let ended = Ended { attempt, started, at: now, outcome, usage };
+        let ended = Ended { attempt, started, at: now, yielded, outcome, usage };
         if self.keeps_results {
             self.cold.unacknowledged.insert(attempt, ended.clone());
         }
         out.reports.push(Report::Ended(ended));
+        self.end_needless_yields(now, out);
         self.start_queued(now, out);
         self.probes.handle_vacancy(&mut self.room, &mut out.reports);
     }
 
-    /// Whether measured use leaves too little memory for a task that books none.
-    pub fn handle_memory(&mut self, short: bool, out: &mut NodeEffects<C>) {
+    /// `free` is what measured use leaves for more tasks. At zero, none starts that books none.
+    pub fn handle_memory(&mut self, free: Bytes, out: &mut NodeEffects<C>) {
+        // Only its first four bits, so that not every sample is news.
+        let noise = free.0.checked_ilog2().unwrap_or(0).saturating_sub(3);
+        let (free, short) = (Bytes(free.0 >> noise << noise), free == Bytes(0));
+        if self.cold.memory_free.replace(free) != Some(free) {
+            out.reports.push(Report::MemoryFree(free));
+        }
         if short != self.room.memory_short {
             self.room.memory_short = short;
             out.reports.push(Report::MemoryShort(short));

@@ -33,6 +33,17 @@ impl Room {
         !self.leaving && !lacks_memory && request.fits_in(&self.free())
     }
 
+    pub(super) fn admits_on_top(&self, request: &Resources, lane_cpus: u32) -> bool {
+        !self.memory_short
+            && self.booked.cpus.0 + request.cpus.0
+                <= self.capacity.cpus.0 + 1000 * u64::from(lane_cpus)
+            && self.admits(&request.without_cpus())
+    }
+
+    pub(super) fn is_overbooked(&self) -> bool {
+        self.booked.cpus > self.capacity.cpus
+    }
+
     pub(super) fn free(&self) -> Resources {
         self.capacity.minus(&self.booked)
     }

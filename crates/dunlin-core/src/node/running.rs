@@ -17,14 +17,20 @@ pub(super) struct Running {
     warned: bool,
     /// Whether the job is suspended. An attempt that is already ending is not frozen by that.
     pub(super) suspended: bool,
+    /// In the spells of yielding that are over.
+    yielded_us: u64,
     phase: Phase,
 }
 
 #[derive(Debug)]
 enum Phase {
-    /// `origin` is the start, moved later by the time spent frozen.
+    /// `origin` is the start, moved later by the time spent frozen or yielding.
     Active {
         origin: Instant,
+    },
+    Yielding {
+        origin: Instant,
+        since: Instant,
     },
     Frozen {
         ran: Duration,
@@ -46,6 +52,7 @@ impl Running {
             warning: grant.warning,
             warned: false,
             suspended: false,
+            yielded_us: 0,
             phase: Phase::Active { origin: now },
         }
     }
@@ -60,7 +67,7 @@ impl Running {
                 let early = self.pending_warning().map_or(Duration::ZERO, |warning| warning.before);
                 self.time_limit.map(|limit| origin + limit.saturating_sub(early))
             }
-            Phase::Frozen { .. } => None,
+            Phase::Yielding { .. } | Phase::Frozen { .. } => None,
             Phase::Ending { kill_at, .. } => kill_at,
         }
     }
@@ -96,6 +103,9 @@ impl Running {
         suspended: bool,
         out: &mut Vec<Action<C>>,
     ) {
+        if suspended {
+            self.set_yielding(attempt, now, false, out);
+        }
         self.suspended = suspended;
         match self.phase {
             Phase::Active { origin } if suspended => {
@@ -111,6 +121,37 @@ impl Running {
         }
     }
 
+    /// One that is frozen or ending doesn't yield.
+    pub(super) fn set_yielding<C>(
+        &mut self,
+        attempt: AttemptId,
+        now: Instant,
+        yields: bool,
+        out: &mut Vec<Action<C>>,
+    ) {
+        match self.phase {
+            Phase::Active { origin } if yields => {
+                self.phase = Phase::Yielding { origin, since: now };
+                out.push(Action::Yield(attempt));
+            }
+            Phase::Yielding { origin, since } if !yields => {
+                self.yielded_us += now.0 - since.0;
+                self.phase = Phase::Active { origin: origin + (now - since) };
+                out.push(Action::StopYielding(attempt));
+            }
+            _ => {}
+        }
+    }
+
+    pub(super) fn is_yielding(&self) -> bool {
+        matches!(self.phase, Phase::Yielding { .. })
+    }
+
+    pub(super) fn yielded(&self, now: Instant) -> Duration {
+        let since = if let Phase::Yielding { since, .. } = self.phase { since } else { now };
+        Duration::from_micros(self.yielded_us + (now.0 - since.0))
+    }
+
     pub(super) fn terminate<C>(
         &mut self,
         attempt: AttemptId,
@@ -122,6 +163,8 @@ impl Running {
         match self.phase {
             Phase::Ending { .. } => return,
             Phase::Frozen { .. } => out.push(Action::Thaw(attempt)),
+            // It needs CPU time to end.
+            Phase::Yielding { .. } => self.set_yielding(attempt, now, false, out),
             Phase::Active { .. } => {}
         }
         self.phase = Phase::Ending { because: because.into(), kill_at: Some(now + grace) };

@@ -20,6 +20,8 @@ pub(super) struct Reservation {
     pub(super) job: JobId,
     /// [`Instant::NEVER`] while it waits for a task of unknown length.
     pub(super) start: Instant,
+    /// Since when the job has had one.
+    pub(super) made: Instant,
     /// The workers that it needs, each with what tasks that outlast `start` may still take there.
     spare: FxHashMap<WorkerId, Resources>,
     /// The thousandths of a CPU that were free, but not spare, at this `version` of the workers.
@@ -52,6 +54,18 @@ impl Reservation {
         }
     }
 
+    /// As backfill, but for its CPUs. See [`express`](super::express).
+    pub(super) fn admits_guest(&self, now: Instant, spec: &JobSpec, worker: WorkerId) -> bool {
+        let fits = |spare| spec.request.without_cpus().fits_in(spare);
+        !self.spans_workers() && self.limit(now, spec, worker).is_none_or(fits)
+    }
+
+    pub(super) fn note_guest(&mut self, now: Instant, spec: &JobSpec, worker: WorkerId) {
+        if self.limit(now, spec, worker).is_some() {
+            self.spare.entry(worker).and_modify(|spare| *spare -= &spec.request.without_cpus());
+        }
+    }
+
     /// At least this many of the free thousandths of a CPU are out of such a task's reach.
     pub(super) fn withholds(&self, now: Instant, spec: &JobSpec) -> u64 {
         let outlasts = !self.is_over_by_start(now.after(spec.expected_runtime()));
@@ -60,6 +74,14 @@ impl Reservation {
 
     pub(super) fn is_current(&self, job: JobId, workers: &Workers) -> bool {
         (self.job, self.version) == (job, workers.version)
+    }
+
+    pub(super) fn only_worker(&self) -> Option<WorkerId> {
+        self.spare.keys().next().copied().filter(|_| !self.spans_workers())
+    }
+
+    pub(super) fn claims(&self, worker: WorkerId) -> bool {
+        self.spare.contains_key(&worker)
     }
 
     pub(super) fn spans_workers(&self) -> bool {
@@ -89,7 +111,9 @@ impl Scheduler {
 
         let start = plan.start.min(bound.unwrap_or(Instant::NEVER));
         let (spare, version) = (FxHashMap::default(), self.workers.version);
-        let mut reservation = Reservation { job: job.id, start, spare, withheld_cpus: 0, version };
+        let made = held.map_or(self.now, |held| held.made);
+        let mut reservation =
+            Reservation { job: job.id, start, made, spare, withheld_cpus: 0, version };
         let mut known = plan.booked.filter(|_| start == plan.start);
         for id in plan.seats {
             if !reservation.spare.contains_key(&id) {

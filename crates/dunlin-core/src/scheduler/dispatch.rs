@@ -5,9 +5,10 @@ use smallvec::SmallVec;
 use super::Scheduler;
 use super::backfill::Reservation;
 use super::live_job::{Booking, Granted, LiveJob};
-use super::queue::Rank;
 use super::workers::Worker;
-use crate::{Grant, Holder, JobId, Order, Placement, Policy, Resources, TaskState, WorkerId};
+use crate::queue::Rank;
+use crate::tyrex::Tyrex;
+use crate::{Admission, Grant, Holder, JobId, Order, Placement, Resources, TaskState, WorkerId};
 
 /// How many shapes one pass steps over, so that its cost doesn't grow with the queue.
 const BACKFILL_DEPTH: usize = 500;
@@ -26,14 +27,17 @@ struct Passed {
 
 impl Scheduler {
     pub(super) fn dispatch(&mut self) {
+        self.order_groups();
         self.recall_what_is_overtaken();
         let mut passed = Passed::default();
         while let Some(rank) = self.next_to_try(&mut passed) {
-            if !self.start(rank.job, &mut passed) {
+            if !self.start(rank, &mut passed) {
                 if self.holds_up_the_queue(rank.job) {
                     break;
                 }
                 passed.ranks.push(rank);
+            } else if self.has_reordered(rank, passed.ranks.last().copied()) {
+                passed = Passed::default();
             }
         }
         self.recall_for_idle_workers();
@@ -45,7 +49,7 @@ impl Scheduler {
         let most_free = self.workers.most_free_cpus()?;
         let depth = BACKFILL_DEPTH - passed.ranks.len();
         for (rank, cpus) in self.queue.heads_after(passed.ranks.last().copied()).take(depth) {
-            if cpus <= most_free || self.rules.policy == Policy::Fifo {
+            if cpus <= most_free || self.rules.policy.is_strict() {
                 return Some(rank);
             }
             passed.ranks.push(rank);
@@ -66,11 +70,12 @@ impl Scheduler {
             }
             worker.is_open() && request.fits_in(&room)
         };
-        self.rules.policy == Policy::Fifo && self.workers.iter().any(could_hold)
+        self.rules.policy.is_strict() && self.workers.iter().any(could_hold)
     }
 
     /// Grants the job's next task, or its whole gang. Returns whether there was room.
-    fn start(&mut self, id: JobId, passed: &mut Passed) -> bool {
+    fn start(&mut self, rank: Rank, passed: &mut Passed) -> bool {
+        let id = rank.job;
         if !passed.ranks.is_empty() && !passed.has_reservation {
             // Only once someone could pass is a reservation worth working out.
             if self.seats_for(&self.jobs[&id], None).is_none() {
@@ -88,8 +93,15 @@ impl Scheduler {
                 (passed.considered, passed.has_reservation) = (0, false);
             }
         }
-        let placement =
-            if passed.ranks.is_empty() { Placement::InTurn } else { Placement::Backfill };
+        if self.auto.is_some() && !passed.has_reservation {
+            // Whoever held one has been outranked, and its time can no longer be kept.
+            self.reservation = None;
+        }
+        let placement = match &self.tyrex {
+            Some(_) => Tyrex::placement_in(rank.group),
+            None if passed.ranks.is_empty() => Placement::InTurn,
+            None => Placement::Backfill,
+        };
         seats.into_iter().for_each(|worker| self.grant(id, worker, placement));
         true
     }
@@ -132,13 +144,20 @@ impl Scheduler {
         let Some(job) = self.jobs.get_mut(&id) else { return };
         let (task, tries) = job.take_next_task();
         let holder = Holder { worker, placement, started: None };
-        let ahead = placement == Placement::Ahead;
+        let (admission, booking) = match placement {
+            Placement::Ahead => (Admission::Ahead, Booking::Nothing),
+            Placement::Express => {
+                let lane = self.auto.as_ref().map_or(0, |auto| auto.lane_size(worker).0);
+                (Admission::Express { cpus: lane.div_ceil(1000) as u32 }, Booking::Whole)
+            }
+            _ => (Admission::Now, Booking::Whole),
+        };
 
         match self.out.orders.last_mut() {
             Some((link, Order::Grant(last)))
                 if Some(*link) == self.workers[worker].link
                     && (last.job, last.tasks.end) == (id, task.0)
-                    && (last.attempt, last.ahead) == (tries.attempt, ahead) =>
+                    && (last.attempt, last.admission) == (tries.attempt, admission) =>
             {
                 last.tasks.end += 1;
             }
@@ -150,7 +169,7 @@ impl Scheduler {
                     request: job.spec.request.clone(),
                     time_limit: job.spec.time_limit,
                     warning: job.spec.warning,
-                    ahead,
+                    admission,
                     command: (),
                 };
                 self.send(worker, Order::Grant(grant));
@@ -158,9 +177,11 @@ impl Scheduler {
         }
 
         self.set_task(id, task, Some(TaskState::Granted(tries, holder)));
-        let booking = if ahead { Booking::Nothing } else { Booking::Whole };
         self.hold(id, task, Granted { tries, holder, booking, since: self.now });
         self.reservation.take_if(|reservation| reservation.job == id);
+        if let Some((auto, member)) = self.auto.as_mut().zip(self.jobs[&id].member.as_ref()) {
+            auto.note_start(self.now, member, placement);
+        }
         self.note_change(id);
     }
 }

@@ -13,6 +13,7 @@ impl Scheduler {
     /// A result will soon come on this link.
     pub fn warm_worker(&self, link: LinkId) {
         self.workers.guess_on_link(link).into_iter().for_each(cache::warm);
+        self.auto.iter().for_each(|auto| auto.warm(WorkerId(link.0 as u32)));
         self.hawk.iter().for_each(|hawk| hawk.warm(WorkerId(link.0 as u32)));
     }
 

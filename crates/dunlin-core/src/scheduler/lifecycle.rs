@@ -1,13 +1,12 @@
 //! The steps of a job's life, which requests and reports both lead to.
 
 use std::collections::BTreeSet;
-use std::mem;
 
 use super::Scheduler;
 use super::live_job::{Booking, Granted, LiveJob};
 use crate::{
-    Closure, Ended, JobId, JobSpec, JobState, Outcome, Policy, Record, StoredJob, TaskIndex,
-    TaskState, Tries, WorkerId,
+    AttemptId, Closure, Ended, JobId, JobState, Outcome, Record, StoredJob, TaskIndex, TaskState,
+    Tries, WorkerId,
 };
 
 /// Stops a task that takes its worker down each time from being requeued for ever.
@@ -17,7 +16,9 @@ impl Scheduler {
     /// Takes in a job as it is stored. Dependencies that have ended are the caller's business.
     pub(super) fn adopt(&mut self, stored: StoredJob) {
         let StoredJob { id, spec, progress, tasks } = stored;
-        let mut job = LiveJob::new(id, spec, progress);
+        let member = self.auto.as_mut().map(|auto| auto.admit(id, &spec, progress.fresh > 0));
+        self.tyrex.iter_mut().for_each(|tyrex| tyrex.admit());
+        let mut job = LiveJob { member, ..LiveJob::new(id, spec, progress) };
         // One that has begun is past its dependencies, even if they have since been retried.
         let dependencies = if progress.fresh == 0 { &job.spec.dependencies[..] } else { &[] };
         for dependency in dependencies {
@@ -47,13 +48,21 @@ impl Scheduler {
         if let Some(hawk) = &mut self.hawk {
             hawk.book(granted.holder.worker, (id, task), &job.spec, granted.since);
         }
+        if let Some(tyrex) = &mut self.tyrex {
+            tyrex.book(granted.holder.placement, job.spec.request.cpus);
+        }
+        if let (Some(auto), Some(member), Booking::Whole) =
+            (&mut self.auto, &job.member, granted.booking)
+        {
+            let attempt = AttemptId { job: id, task, number: granted.tries.attempt };
+            auto.seat(self.now, member, attempt, granted.holder, granted.since);
+        }
         self.workers.change(granted.holder.worker, |worker| {
             worker.tasks.insert((id, task), granted);
             worker.booked += &granted.booking.of(&job.spec.request);
         });
         if granted.booking == Booking::Nothing {
-            let rank = job.rank();
-            self.enter_pipeline(granted.holder.worker, rank, task);
+            self.enter_pipeline(granted.holder.worker, id, task);
         }
     }
 
@@ -66,10 +75,15 @@ impl Scheduler {
         if let Some(hawk) = &mut self.hawk {
             hawk.release(self.now, worker, (id, task));
         }
+        if let Some(tyrex) = &mut self.tyrex {
+            tyrex.release(granted.holder.placement, job.spec.request.cpus);
+        }
+        if let (Some(auto), Booking::Whole) = (&mut self.auto, granted.booking) {
+            auto.unseat(self.now, worker, (id, task));
+        }
         self.workers.change(worker, |it| it.booked -= &granted.booking.of(&job.spec.request));
         if granted.booking == Booking::Nothing {
-            let rank = job.rank();
-            self.leave_pipeline(worker, rank, task);
+            self.leave_pipeline(worker, id, task);
         }
         Some(granted)
     }
@@ -124,7 +138,9 @@ impl Scheduler {
         if gives_up {
             self.close(id, Closure::TooManyFailures);
         }
+        self.learn(ended, holder.placement);
         self.settle(id);
+        self.move_between_partitions();
     }
 
     #[inline]
@@ -180,6 +196,10 @@ impl Scheduler {
     /// Forgets the job, and returns those that waited for it.
     fn end(&mut self, id: JobId) -> Vec<JobId> {
         let Some(mut job) = self.jobs.remove(&id) else { return Vec::new() };
+        if let Some((auto, member)) = self.auto.as_mut().zip(job.member.take()) {
+            auto.forget(member);
+        }
+        self.tyrex.iter_mut().for_each(|tyrex| tyrex.forget(id));
         job.progress.ended = Some(self.now);
         job.progress.suspended = false;
         self.out.records.push(Record::Job { job: id, progress: job.progress });
@@ -194,50 +214,5 @@ impl Scheduler {
             }
         }
         job.dependents
-    }
-
-    /// Has the job's progress recorded at the next poll, and tells the policy what it could start.
-    pub(super) fn note_change(&mut self, id: JobId) {
-        let Some(job) = self.jobs.get_mut(&id) else { return };
-        if !self.has_no_store && !mem::replace(&mut job.changed, true) {
-            self.changed.push(id);
-        }
-        let tasks = job.grantable();
-        if tasks != job.offered || self.rules.policy == Policy::Fair {
-            self.offer(id, tasks);
-        }
-    }
-
-    /// Call this before a job's spec changes, and [`settle`](Self::settle) after. Its probes keep
-    /// their places, unless it is to become long.
-    pub(super) fn withdraw(&mut self, id: JobId, new: &JobSpec) {
-        let Some(job) = self.jobs.get_mut(&id) else { return };
-        job.offered = 0;
-        // Its running tasks' ends are about to move.
-        self.workers.version += 1;
-        if let Some(rank) = job.queued_as.take() {
-            self.queue.remove(rank, &job.spec);
-        }
-        if let Some(hawk) = &mut self.hawk
-            && hawk.length_of(new) != hawk.length_of(&job.spec)
-        {
-            hawk.set_demand(id, &job.spec, 0);
-        }
-    }
-
-    /// Tells the policy how many tasks the job could start.
-    pub(super) fn offer(&mut self, id: JobId, tasks: u32) {
-        let Some(job) = self.jobs.get_mut(&id) else { return };
-        let running = if self.rules.policy == Policy::Fair { job.granted } else { 0 };
-        let rank = (tasks > 0).then(|| job.rank().with_running(running));
-        if rank != job.queued_as {
-            job.queued_as.inspect(|old| self.queue.remove(*old, &job.spec));
-            job.queued_as = rank.inspect(|new| self.queue.insert(*new, &job.spec));
-        }
-        job.offered = tasks;
-        self.needs_dispatch = true;
-        if let Some(hawk) = &mut self.hawk {
-            hawk.set_demand(id, &job.spec, tasks);
-        }
     }
 }

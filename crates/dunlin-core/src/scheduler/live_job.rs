@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::queue::Rank;
+use crate::auto::Member;
+use crate::queue::Rank;
 use crate::{Holder, Instant, JobId, JobSpec, Mode, Order, Progress, Resources, TaskIndex, Tries};
 
 #[derive(Debug)]
@@ -20,6 +21,8 @@ pub(super) struct LiveJob {
     pub(super) queued_as: Option<Rank>,
     /// How many tasks the policy was last told that it could start.
     pub(super) offered: u32,
+    /// Its place in its series, under `auto`.
+    pub(super) member: Option<Member>,
     pub(super) changed: bool,
 }
 
@@ -64,6 +67,7 @@ impl LiveJob {
             dependents: Vec::new(),
             queued_as: None,
             offered: 0,
+            member: None,
             changed: false,
         }
     }
@@ -86,8 +90,13 @@ impl LiveJob {
         if self.progress.closed.is_some() || self.progress.suspended || !self.waits_for.is_empty() {
             return 0;
         }
-        let waiting = self.spec.tasks.saturating_sub(self.progress.fresh) + self.again.len() as u32;
+        let waiting = self.waiting();
         self.spec.max_running.map_or(waiting, |most| waiting.min(most.saturating_sub(self.granted)))
+    }
+
+    /// How many tasks are still to be granted, unless it is closed.
+    pub(super) fn waiting(&self) -> u32 {
+        self.spec.tasks.saturating_sub(self.progress.fresh) + self.again.len() as u32
     }
 
     /// How many tasks must find room together.

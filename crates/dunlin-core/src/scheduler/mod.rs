@@ -1,18 +1,20 @@
 //! The server's decisions: which task goes to which worker, and what becomes of its result.
 //!
-//! The policy is in `queue` (the order), `dispatch` (the pass), `backfill` and `prefetch`, or
-//! under the probing policies in `hawk`, by way of `probing`.
+//! A policy gives each job a place in the queue (`ranking`), and one pass grants from it
+//! (`dispatch`, with `backfill`, `express` and `prefetch`). The probing policies are in `hawk`
+//! instead, by way of `probing`.
 //! The life of a job is in `requests` (what its owner asks), `reports` (what workers say) and
 //! `lifecycle` (what follows from either).
 
 mod backfill;
 mod dispatch;
+mod express;
 mod hints;
 mod lifecycle;
 mod live_job;
 mod prefetch;
 mod probing;
-mod queue;
+mod ranking;
 mod reports;
 mod requests;
 mod why;
@@ -25,13 +27,18 @@ use rustc_hash::FxHashMap;
 use self::backfill::Reservation;
 use self::live_job::LiveJob;
 use self::prefetch::Prefetch;
-use self::queue::Queue;
 pub use self::requests::Refusal;
 pub use self::why::Wait;
 pub use self::workers::WorkerLoad;
 use self::workers::Workers;
+use crate::auto::Auto;
 use crate::hawk::Hawk;
-use crate::{Instant, JobId, LinkId, Order, Record, Rules, StoredJob, StoredWorker, WorkerId};
+use crate::queue::Queue;
+use crate::tyrex::Tyrex;
+use crate::{
+    Instant, JobId, LinkId, Order, Partitions, Policy, Record, Rules, StoredJob, StoredWorker,
+    WorkerId,
+};
 
 /// The caller's buffer for what a [`Scheduler`] wants.
 #[derive(Debug, Default)]
@@ -42,7 +49,8 @@ pub struct Effects {
 
 /// Holds the jobs that have not ended. Those that have are the store's alone.
 ///
-/// Feed it requests and reports, then [`poll`](Self::poll). Commit the records in one
+/// Feed it requests and reports, then [`poll`](Self::poll), and poll again at
+/// [`next_timeout`](Self::next_timeout). Commit the records in one
 /// transaction, and only then send the orders or answer anyone. If a commit fails, the scheduler
 /// is ahead of the disk: drop it and its links, and [`restore`](Self::restore) another.
 #[derive(Debug, Default)]
@@ -54,6 +62,9 @@ pub struct Scheduler {
     workers: Workers,
     reservation: Option<Reservation>,
     prefetch: Prefetch,
+    /// Each under its own policies.
+    auto: Option<Box<Auto>>,
+    tyrex: Option<Tyrex>,
     /// The current deal, under a probing policy, and how many there have been.
     hawk: Option<Hawk>,
     deals: u32,
@@ -75,7 +86,7 @@ impl Scheduler {
         workers: impl IntoIterator<Item = StoredWorker>,
         jobs: impl IntoIterator<Item = StoredJob>,
     ) -> Self {
-        let mut scheduler = Self { now, rules, ..Self::default() };
+        let mut scheduler = Self { now, ..Self::new(rules) };
         workers.into_iter().for_each(|worker| scheduler.workers.register(worker));
         for job in jobs {
             let id = job.id;
@@ -88,14 +99,30 @@ impl Scheduler {
     /// For a replay, which never restarts. Of jobs and tasks it records only that a job has ended.
     /// It acknowledges no result, so its nodes should be `without_store` too.
     pub fn without_store(rules: Rules) -> Self {
-        Self { rules, has_no_store: true, ..Self::default() }
+        Self { has_no_store: true, ..Self::new(rules) }
+    }
+
+    fn new(rules: Rules) -> Self {
+        Self {
+            rules,
+            auto: (rules.policy == Policy::Auto).then(Box::default),
+            tyrex: rules.policy.is_tyrex().then(|| Tyrex::new(&rules)),
+            ..Self::default()
+        }
     }
 
     /// Grants what can be granted, and appends everything that is wanted since the last call.
     pub fn poll(&mut self, now: Instant, out: &mut Effects) {
         self.now = now;
+        if self.auto.is_some() {
+            self.review();
+            self.promote_overdue();
+        }
         if self.needs_dispatch && !(self.workers.are_full() && self.prefetch.is_idle()) {
             self.dispatch();
+        }
+        if self.auto.is_some() {
+            self.fill_lanes();
         }
         self.needs_dispatch = false;
         self.send_probes();
@@ -104,6 +131,16 @@ impl Scheduler {
         }
         hand_over(&mut self.out.records, &mut out.records);
         hand_over(&mut self.out.orders, &mut out.orders);
+    }
+
+    /// When to poll, if nothing happens before then.
+    pub fn next_timeout(&self) -> Option<Instant> {
+        self.auto.as_ref()?.next_review()
+    }
+
+    /// Under Tyrex.
+    pub fn partitions(&self) -> Option<Partitions> {
+        self.tyrex.as_ref().map(Tyrex::partitions)
     }
 
     pub fn rules(&self) -> Rules {

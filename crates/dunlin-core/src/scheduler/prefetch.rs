@@ -12,8 +12,9 @@ use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
 use super::Scheduler;
-use super::queue::Rank;
-use crate::{JobId, Order, Placement, Policy, Resources, TaskIndex, WorkerId};
+use super::live_job::LiveJob;
+use crate::queue::Rank;
+use crate::{JobId, Order, Placement, Resources, TaskIndex, WorkerId};
 
 /// About how much work a worker holds in advance.
 const HORIZON: Duration = Duration::from_millis(100);
@@ -22,7 +23,7 @@ const MAX_DEPTH: usize = 256;
 /// The tasks that wait on one worker.
 #[derive(Debug, Default)]
 pub(super) struct Pipeline {
-    waiting: VecDeque<(Rank, TaskIndex)>,
+    waiting: VecDeque<(JobId, TaskIndex)>,
     /// What each of them asks for.
     request: Resources,
     /// How many may wait. It grows by one with each quick result, like TCP's slow start.
@@ -34,6 +35,10 @@ pub(super) struct Pipeline {
 impl Pipeline {
     pub(super) fn len(&self) -> usize {
         self.waiting.len()
+    }
+
+    pub(super) fn jobs(&self) -> impl Iterator<Item = JobId> {
+        self.waiting.iter().map(|(job, _)| *job)
     }
 }
 
@@ -63,11 +68,18 @@ impl Scheduler {
     }
 
     fn may_wait_on(&self, job: JobId, worker: WorkerId) -> bool {
-        let (spec, worker) = (&self.jobs[&job].spec, &self.workers[worker]);
+        let (LiveJob { spec, member, .. }, worker) = (&*self.jobs[&job], &self.workers[worker]);
+        // Behind other work, it would do better to try the express lane.
+        let follows_its_like = self
+            .auto
+            .as_ref()
+            .zip(member.as_ref())
+            .is_none_or(|(auto, member)| auto.has_turn_on(worker.id, member));
         // A lost worker may have started a task unseen, which would fail one that can't be
         // requeued. And tasks that are already on their way would overshoot `max_fails`.
         let may_go_early = spec.requeue && spec.max_fails.is_none() && !spec.gang;
         may_go_early
+            && follows_its_like
             && worker.is_open()
             && worker.booked.cpus >= worker.capacity.cpus
             && !worker.lacks_memory_for(&spec.request)
@@ -77,10 +89,19 @@ impl Scheduler {
 
     pub(super) fn recall_what_is_overtaken(&mut self) {
         while let Some(&(furthest, worker)) = self.prefetch.furthest.last()
-            && self.queue.first().is_some_and(|first| first < furthest)
+            && self.queue.first().is_some_and(|first| self.overtakes(first, furthest))
         {
             self.recall(worker);
         }
+    }
+
+    /// Under `auto` a rank falls as the work gets done, but a series can't overtake itself.
+    fn overtakes(&self, first: Rank, sent: Rank) -> bool {
+        let series = |rank: Rank| Some(self.jobs.get(&rank.job)?.member.as_ref()?.series);
+        let is_sequel = first.job >= sent.job
+            && first.priority == sent.priority
+            && series(first).is_some_and(|first| Some(first) == series(sent));
+        !is_sequel && (first.group != sent.group || first < sent)
     }
 
     pub(super) fn recall_for_idle_workers(&mut self) {
@@ -92,7 +113,7 @@ impl Scheduler {
         }
     }
 
-    fn recall(&mut self, worker: WorkerId) {
+    pub(super) fn recall(&mut self, worker: WorkerId) {
         self.send(worker, Order::Recall);
         self.stop_fetching(worker);
         self.set_furthest(worker, None);
@@ -104,8 +125,7 @@ impl Scheduler {
 
     /// Learns from a result how far ahead to fetch.
     pub(super) fn pace(&mut self, id: WorkerId, job: JobId, runtime: Duration) {
-        // Under `fair` the next task is not known until a CPU is free.
-        if self.rules.policy == Policy::Fair || self.workers[id].is_probed {
+        if !self.rules.policy.fetches_ahead() || self.workers[id].is_probed {
             return;
         }
         let (worker, request) = (&mut self.workers[id], &self.jobs[&job].spec.request);
@@ -124,14 +144,14 @@ impl Scheduler {
         }
     }
 
-    pub(super) fn enter_pipeline(&mut self, worker: WorkerId, rank: Rank, task: TaskIndex) {
-        self.workers.change(worker, |worker| worker.pipeline.waiting.push_back((rank, task)));
+    pub(super) fn enter_pipeline(&mut self, worker: WorkerId, job: JobId, task: TaskIndex) {
+        self.workers.change(worker, |worker| worker.pipeline.waiting.push_back((job, task)));
     }
 
-    pub(super) fn leave_pipeline(&mut self, worker: WorkerId, rank: Rank, task: TaskIndex) {
+    pub(super) fn leave_pipeline(&mut self, worker: WorkerId, job: JobId, task: TaskIndex) {
         self.workers.change(worker, |worker| {
             let waiting = &mut worker.pipeline.waiting;
-            if let Some(at) = waiting.iter().position(|entry| *entry == (rank, task)) {
+            if let Some(at) = waiting.iter().position(|entry| *entry == (job, task)) {
                 waiting.remove(at);
             }
         });

@@ -1,6 +1,7 @@
 //! What workers tell the scheduler, and how it catches up with one after a break.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use super::Scheduler;
 use super::live_job::Granted;
@@ -33,6 +34,9 @@ impl Scheduler {
                 held.into_iter().for_each(|(job, task)| self.returned(worker, job, task));
             }
             Report::MemoryShort(short) => self.workers[worker].memory_short = *short,
+            Report::MemoryFree(free) => {
+                self.auto.iter_mut().for_each(|auto| auto.set_memory_free(worker, *free));
+            }
             Report::Leaving => self.see_off(worker),
             Report::Probing { deal, report } => self.handle_probes(worker, *deal, report),
         }
@@ -48,7 +52,16 @@ impl Scheduler {
 
     #[cold]
     fn greet(&mut self, link: LinkId, hello: Hello) {
-        let Hello { identity, name, incarnation, capacity, takes_probes, running, ended } = hello;
+        let Hello {
+            identity,
+            name,
+            incarnation,
+            capacity,
+            takes_probes,
+            takes_express,
+            running,
+            ended,
+        } = hello;
         let known = self.workers.identified_as(&identity);
         if known.is_some_and(|id| self.workers[id].newest_link > Some(link)) {
             return;
@@ -68,9 +81,7 @@ impl Scheduler {
             if known.is_some() {
                 self.workers.set_link(id, None);
                 self.lose_tasks_of(id);
-                let worker = &mut self.workers[id];
-                (worker.name, worker.capacity) = (stored.name, stored.capacity);
-                worker.incarnation = incarnation;
+                self.workers.replace(stored);
             } else {
                 self.workers.register(stored);
             }
@@ -78,6 +89,7 @@ impl Scheduler {
         let is_probed = takes_probes && self.rules.policy.probes();
         self.workers.change(id, |worker| worker.is_probed = is_probed);
         self.workers.set_link(id, Some(link));
+        self.open_lane(id, takes_express);
         self.stop_fetching(id);
         if self.stopping {
             self.send_away(id);
@@ -105,7 +117,8 @@ impl Scheduler {
         for ((job, task), Granted { tries, holder, .. }) in held.collect::<Vec<_>>() {
             let attempt = AttemptId { job, task, number: tries.attempt };
             let (started, outcome) = (holder.started, Outcome::WorkerLost);
-            self.conclude(worker, &Ended { attempt, started, at: self.now, outcome, usage: None });
+            let (at, yielded) = (self.now, Duration::ZERO);
+            self.conclude(worker, &Ended { attempt, started, at, yielded, outcome, usage: None });
         }
     }
 
@@ -121,6 +134,7 @@ impl Scheduler {
         let granted = Granted { booking: job.running_booking(), ..*held };
         if held.booking != granted.booking {
             self.rebook(id, task, granted);
+            self.note_change(id);
         }
         if !self.has_no_store {
             self.set_task(id, task, Some(TaskState::Granted(granted.tries, granted.holder)));

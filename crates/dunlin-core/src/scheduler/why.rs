@@ -6,7 +6,9 @@ use std::collections::BTreeMap;
 use super::live_job::LiveJob;
 use super::workers::Worker;
 use super::{Refusal, Scheduler};
-use crate::{Instant, JobId, Length, Shortfall};
+use crate::queue::Group;
+use crate::tyrex::Tyrex;
+use crate::{Instant, JobId, Length, MilliCpus, NoLane, Shortfall, Yield};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Wait {
@@ -32,6 +34,8 @@ pub enum Wait {
         shortfall: Shortfall,
         holder: Option<JobId>,
         before: usize,
+        /// If only CPUs are lacking, and the worker has an express lane.
+        lane: Option<NoLane>,
     },
     /// There is room, but it is kept for an earlier job, due at `start` if that is known.
     Reserved {
@@ -45,7 +49,12 @@ pub enum Wait {
         is_long: bool,
         behind: Option<JobId>,
     },
-    /// There is room, but the policy is `fifo`, or it is further down than backfill looks.
+    /// There is room, but its partition's `cpus` are in use.
+    Partition {
+        is_first: bool,
+        cpus: MilliCpus,
+    },
+    /// There is room, but the policy is strict, or it is further down than backfill looks.
     Queue {
         before: usize,
     },
@@ -79,14 +88,16 @@ impl Scheduler {
             (request.fits_in(&worker.free()), worker.free().cpus, Reverse(worker.id))
         });
         let Some(nearest) = nearest else { return Wait::NoWorker };
-        let rank = job.queued_as.unwrap_or(job.rank());
-        let (worker, before) = (nearest.name.clone(), self.queue.count_before(rank));
+        let (worker, before) = (nearest.name.clone(), self.count_before(job));
 
         if !job.has_waiting_tasks() && nearest.pipeline.len() == 0 {
             Wait::Nothing
         } else if let Some(shortfall) = request.shortfall(&nearest.free()) {
             let holder = self.largest_holder(nearest, &shortfall);
-            Wait::Resources { worker, shortfall, holder, before }
+            let lacks_only_cpus = matches!(shortfall, Shortfall::Cpus { .. });
+            let auto = self.auto.as_ref().zip(job.member.as_ref()).filter(|_| lacks_only_cpus);
+            let lane = auto.and_then(|(auto, member)| auto.why_no_lane(member, nearest.id));
+            Wait::Resources { worker, shortfall, holder, before, lane }
         } else if nearest.lacks_memory_for(request) {
             Wait::MemoryShort { worker }
         } else if let Some(hawk) = self.hawk.as_ref().filter(|_| nearest.is_probed) {
@@ -101,9 +112,44 @@ impl Scheduler {
         {
             let start = Some(held.start).filter(|start| *start != Instant::NEVER);
             Wait::Reserved { worker, job: held.job, start }
+        } else if let Some(wait) = self.full_partition(job) {
+            wait
         } else {
             Wait::Queue { before }
         }
+    }
+
+    /// It counts them one by one, so it is not for dispatch.
+    fn count_before(&self, job: &LiveJob) -> usize {
+        let mut groups = Vec::new();
+        self.auto.iter().for_each(|auto| auto.order_groups(self.now, &mut groups));
+        let place = |job: &LiveJob| {
+            let head =
+                self.auto.as_ref().zip(job.member.as_ref()).and_then(|(auto, it)| auto.head_of(it));
+            let rank = self.jobs[&head.unwrap_or(job.id)].queued_as?;
+            Some((groups.iter().position(|group| *group == rank.group), rank, job.rank()))
+        };
+        let Some(own) = place(job) else { return 0 };
+        let is_rival = |group: Group| self.tyrex.is_none() || group == own.1.group;
+        let others =
+            self.jobs.values().filter(|other| other.offered > 0).filter_map(|it| place(it));
+        others.filter(|other| *other < own && is_rival(other.1.group)).count()
+    }
+
+    /// Why Tyrex starts nothing more in the job's partition, if it doesn't.
+    fn full_partition(&self, job: &LiveJob) -> Option<Wait> {
+        let (tyrex, group) = (self.tyrex.as_ref()?, job.queued_as?.group);
+        let total = self.workers.total.cpus;
+        let (cpus, _) = tyrex.budget(group, total);
+        let is_full = !tyrex.has_room(group, job.spec.request.cpus, total);
+        is_full.then(|| Wait::Partition { is_first: group == Tyrex::GROUPS[0], cpus })
+    }
+
+    /// The job's tasks that are yielding, in order.
+    pub fn yields(&self, id: JobId) -> Vec<Yield> {
+        let mut yields: Vec<_> = self.auto.iter().flat_map(|auto| auto.yields_of(id)).collect();
+        yields.sort_unstable_by_key(|it| it.task);
+        yields
     }
 
     fn largest_holder(&self, worker: &Worker, of: &Shortfall) -> Option<JobId> {

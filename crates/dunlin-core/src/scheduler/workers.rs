@@ -87,6 +87,8 @@ pub(super) struct Workers {
     vacancies: BTreeSet<(MilliCpus, WorkerId)>,
     /// The thousandths of a CPU in all of those.
     pub(super) vacant_cpus: u64,
+    /// The capacity of all that have ever joined.
+    pub(super) total: Resources,
     /// Rises with every [`change`](Self::change).
     pub(super) version: u64,
 }
@@ -97,6 +99,7 @@ impl Workers {
         let StoredWorker { id, identity, name, incarnation, capacity } = stored;
         debug_assert_eq!(id, self.next_id());
         self.by_identity.insert(identity, id);
+        self.total += &capacity;
         self.all.push(Worker {
             id,
             name,
@@ -111,6 +114,15 @@ impl Workers {
             tasks: SlimMap::default(),
             pipeline: Pipeline::default(),
         });
+    }
+
+    /// Takes in a new incarnation, while the worker has no link.
+    pub(super) fn replace(&mut self, stored: StoredWorker) {
+        let worker = &mut self.all[stored.id.0 as usize];
+        self.total -= &worker.capacity;
+        self.total += &stored.capacity;
+        (worker.name, worker.capacity) = (stored.name, stored.capacity);
+        worker.incarnation = stored.incarnation;
     }
 
     pub(super) fn next_id(&self) -> WorkerId {

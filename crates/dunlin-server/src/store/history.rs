@@ -21,6 +21,7 @@ pub(crate) struct AttemptRow {
     pub(crate) ended: Option<Instant>,
     pub(crate) ending: Option<Ending>,
     pub(crate) usage: Option<Usage>,
+    pub(crate) yielded: Option<Duration>,
     /// Whether its task waits or is granted.
     pub(crate) task_is_open: bool,
 }
@@ -31,12 +32,12 @@ impl Store {
         let sql = "
             SELECT reason, exit_code, signal, message, a.task, a.attempt, name, a.placement,
                    a.started, ended, cpu_time, peak_mem, stdout_bytes, stderr_bytes,
-                   coalesce(state != 'failed', FALSE)
+                   coalesce(state != 'failed', FALSE), yielded
             FROM attempts a JOIN workers ON id = a.worker LEFT JOIN tasks USING (job, task)
             WHERE a.job = ?1 AND a.task >= ?2 AND a.task < ?3
             UNION ALL
             SELECT NULL, NULL, NULL, NULL, task, attempt, name, placement,
-                   started, NULL, NULL, NULL, NULL, NULL, TRUE
+                   started, NULL, NULL, NULL, NULL, NULL, TRUE, NULL
             FROM tasks JOIN workers ON id = worker
             WHERE job = ?1 AND task >= ?2 AND task < ?3 AND started IS NOT NULL
             ORDER BY 5, 6";
@@ -51,6 +52,7 @@ impl Store {
                 started: instant(row, 8)?,
                 ended,
                 usage: read_usage(row)?,
+                yielded: row.get::<_, Option<u64>>(15)?.map(Duration::from_micros),
                 task_is_open: row.get(14)?,
             })
         })

@@ -44,6 +44,7 @@ impl JobRow {
 
     fn read(row: &Row) -> Result<Self> {
         let Json::<Submission>(submission) = row.get(15)?;
+        let owner: String = row.get(13)?;
         Ok(Self {
             progress: progress(row)?,
             usage: Consumption {
@@ -52,9 +53,9 @@ impl JobRow {
                 output: row.get(16)?,
             },
             id: JobId(row.get(12)?),
-            owner: row.get(13)?,
             submitted: Instant(row.get(14)?),
-            spec: submission.spec().map_err(FromSqlError::other)?,
+            spec: submission.spec(&owner).map_err(FromSqlError::other)?,
+            owner,
             numbers: submission.task_numbers().map_err(FromSqlError::other)?,
             submission,
         })

@@ -17,8 +17,11 @@ pub(crate) use self::history::AttemptRow;
 pub(crate) use self::jobs::JobRow;
 
 /// `user_version` counts how many of these a store has had. A released one is never edited.
-const MIGRATIONS: [&str; 2] =
-    [include_str!("../../migrations/1-jobs.sql"), include_str!("../../migrations/2-probes.sql")];
+const MIGRATIONS: [&str; 3] = [
+    include_str!("../../migrations/1-jobs.sql"),
+    include_str!("../../migrations/2-probes.sql"),
+    include_str!("../../migrations/3-express.sql"),
+];
 
 pub(crate) type Result<T> = rusqlite::Result<T>;
 

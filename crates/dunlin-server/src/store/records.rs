@@ -132,10 +132,10 @@ impl Store {
     }
 
     fn add_attempt(&self, ended: Ended, worker: WorkerId, placement: Placement) -> Result<()> {
-        let Ended { attempt, started, at, outcome, usage } = ended;
+        let Ended { attempt, started, at, yielded, outcome, usage } = ended;
         let Ending { reason, exit_code, signal, message } = outcome.into();
         self.write(
-            "INSERT INTO attempts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT INTO attempts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             params![
                 attempt.job.0,
                 attempt.task.0,
@@ -152,6 +152,7 @@ impl Store {
                 usage.map(|usage| usage.peak_mem.0),
                 usage.map(|usage| usage.stdout.0),
                 usage.map(|usage| usage.stderr.0),
+                micros(yielded),
             ],
         )
     }

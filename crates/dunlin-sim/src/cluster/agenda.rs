@@ -9,6 +9,7 @@ use super::Program;
 #[derive(Debug)]
 pub(super) enum Event {
     Commit,
+    ServerTimeout,
     Dial { machine: usize },
     ToServer(LinkId, Report),
     ToMachine(LinkId, Order<Program>),

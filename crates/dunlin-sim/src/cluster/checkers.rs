@@ -83,7 +83,8 @@ pub fn nothing_is_double_booked(history: &History, _: &Disk) -> Result<(), Strin
         // A task that has been suspended or is being ended may have lent out its CPUs.
         let keeps_cpus = |run: &Run| !run.was_frozen && run.signals.is_empty();
         let cpus = sum(&|run| if keeps_cpus(run) { run.request.cpus.0 } else { 0 });
-        ensure!(cpus <= capacity.cpus.0, "{new:?} overbooked the CPUs");
+        let lane = (capacity.cpus.as_cpus() * history.express_share).ceil() as u64 * 1000;
+        ensure!(cpus <= capacity.cpus.0 + lane, "{new:?} overbooked the CPUs");
         ensure!(sum(&|run| run.request.mem.0) <= capacity.mem.0, "{new:?} overbooked memory");
         for (name, _) in new.request.named.iter() {
             let used = sum(&|run| run.request.named.count(name));
@@ -160,7 +161,7 @@ pub fn time_limits_hold(history: &History, disk: &Disk) -> Result<(), String> {
     let specs = specs(history);
     for run in &history.runs {
         let job = run.attempt.job;
-        let ran = (run.ended - run.started).saturating_sub(run.frozen_for);
+        let ran = (run.ended - run.started).saturating_sub(run.frozen_for + run.yielded());
         let limit = specs[&job].time_limit;
         let in_time = limit.is_none_or(|limit| ran <= limit + GRACE);
         ensure!(in_time || history.extended.contains(&job), "{run:?} outlived its limit");

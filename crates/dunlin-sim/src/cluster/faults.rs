@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use dunlin_core::{
-    Bytes, Dependency, HawkSettings, JobId, JobSpec, MilliCpus, Policy, Resources, Rules, Share,
-    Warning,
+    Bytes, Dependency, HawkSettings, JobId, JobSpec, MilliCpus, Origin, Policy, Resources, Rules,
+    Share, TyrexSettings, UserId, Warning,
 };
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -32,7 +32,7 @@ pub fn play(seed: u64) -> Cluster {
     }
 
     cluster.set_stall_chance(0.0);
-    (0..capacities.len()).for_each(|machine| cluster.set_memory_short(machine, false));
+    (0..capacities.len()).for_each(|machine| cluster.set_memory_free(machine, Bytes::MAX));
     for job in 1..=STEPS as u64 {
         cluster.set_suspended(JobId(job), false).ok();
     }
@@ -50,7 +50,7 @@ impl Dice {
             1..=3 => cluster.crash_server(),
             4..=5 => cluster.cut_link(machine),
             6 => cluster.kill_worker(machine),
-            _ => cluster.set_memory_short(machine, self.chance(0.4)),
+            _ => cluster.set_memory_free(machine, Bytes((self.up_to(3) - 1) << 30)),
         }
     }
 
@@ -71,14 +71,20 @@ impl Dice {
     fn rules(&mut self) -> Rules {
         let hawk = HawkSettings {
             cutoff: self.span(),
-            reserve: Share::percent([0, 30, 100][self.up_to(3) as usize - 1]),
+            reserve: self.share(),
             central: self.chance(0.8),
             steal: self.chance(0.8),
             victims: self.up_to(10) as u16,
             dispatchers: self.up_to(3) as u16,
         };
-        let policy = Policy::ALL[self.0.random_range(0..Policy::ALL.len())];
-        Rules { policy, hawk, seed: self.0.random() }
+        let any = Policy::ALL[self.0.random_range(0..Policy::ALL.len())];
+        let policy = if self.chance(0.25) { Policy::default() } else { any };
+        let tyrex = TyrexSettings { capacity: self.share(), timer: self.span() };
+        Rules { policy, express_share: self.share(), hawk, tyrex, seed: self.0.random() }
+    }
+
+    fn share(&mut self) -> Share {
+        Share::percent([0, 30, 50, 100][self.up_to(4) as usize - 1])
     }
 
     fn capacity(&mut self) -> Resources {
@@ -97,6 +103,11 @@ impl Dice {
         let dependency =
             (recent.0 > 0).then(|| Dependency { on: recent, needs_success: self.chance(0.5) });
         JobSpec {
+            origin: Origin {
+                user: UserId(self.up_to(3)),
+                command: self.chance(0.5).then(|| self.up_to(3)),
+                class: self.chance(0.5).then(|| self.up_to(2)),
+            },
             time_limit: self.sometimes(Self::span),
             estimate: self.sometimes(Self::span),
             warning: self.sometimes(|dice| Warning { signal: 10, before: dice.span() }),

@@ -2,9 +2,12 @@
 //! machines, so that it can be held against them.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::time::Duration;
 
-use dunlin_core::{AttemptId, Instant, JobId, JobSpec, Outcome, Resources, TaskIndex};
+use dunlin_core::{
+    AttemptId, Instant, JobId, JobSpec, Outcome, Policy, Resources, Rules, TaskIndex,
+};
 
 /// One process, from its start to its end.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -18,13 +21,21 @@ pub struct Run {
     pub ended: Instant,
     pub was_frozen: bool,
     pub frozen_for: Duration,
+    /// Each spell of yielding. The last ends at [`Instant::NEVER`] if the process ended in it.
+    pub yields: Vec<Range<Instant>>,
     /// Each signal that it got, in order.
     pub signals: Vec<(Instant, i32)>,
     /// `None` while it runs, or if it died with its worker.
     pub outcome: Option<Outcome>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+impl Run {
+    pub fn yielded(&self) -> Duration {
+        self.yields.iter().map(|spell| spell.end.min(self.ended) - spell.start).sum()
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct History {
     pub capacities: Vec<Resources>,
     /// The jobs whose submitter was given an id.
@@ -35,11 +46,19 @@ pub struct History {
     pub retries: Vec<(Instant, JobId)>,
     pub extended: Vec<JobId>,
     pub server_crashes: u32,
+    /// The largest express lane that any of the servers allowed.
+    pub express_share: f64,
 }
 
 impl History {
     pub fn runs_of(&self, job: JobId) -> impl Iterator<Item = &Run> {
         self.runs.iter().filter(move |run| run.attempt.job == job)
+    }
+
+    pub(super) fn allow_lane(&mut self, rules: Rules) {
+        if rules.policy == Policy::Auto {
+            self.express_share = self.express_share.max(rules.express_share.as_fraction());
+        }
     }
 
     pub(super) fn runs_by_task(&self) -> BTreeMap<(JobId, TaskIndex), Vec<&Run>> {

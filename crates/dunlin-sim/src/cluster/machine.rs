@@ -1,4 +1,5 @@
-//! A worker: the real node, over processes that only count down.
+//! A worker: the real node, over processes that only count down. They need no CPU, so yielding
+//! doesn't slow them.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -90,6 +91,7 @@ impl Machine {
                         ended: Instant::NEVER,
                         was_frozen: false,
                         frozen_for: Duration::ZERO,
+                        yields: Vec::new(),
                         signals: Vec::new(),
                         outcome: None,
                     });
@@ -103,6 +105,15 @@ impl Machine {
                     process.frozen_since = Some(now);
                     history.runs[process.run].was_frozen = true;
                     attempt
+                }
+                Action::Yield(attempt) => {
+                    history.runs[self.process(attempt).run].yields.push(now..Instant::NEVER);
+                    continue;
+                }
+                Action::StopYielding(attempt) => {
+                    let spell = history.runs[self.process(attempt).run].yields.last_mut();
+                    spell.expect("only those that yield stop yielding").end = now;
+                    continue;
                 }
                 Action::Thaw(attempt) => {
                     let process = self.process(attempt);

@@ -15,7 +15,7 @@ mod server;
 use std::time::Duration;
 
 use dunlin_core::{
-    Incarnation, Instant, JobId, JobSpec, Refusal, Resources, Rules, Scheduler, Wait,
+    Bytes, Incarnation, Instant, JobId, JobSpec, Refusal, Resources, Rules, Scheduler, Wait, Yield,
 };
 
 use self::agenda::{Agenda, Event};
@@ -53,6 +53,7 @@ impl Cluster {
             server: Server::start(Instant(0), rules, &Disk::default()),
             machines: capacities.iter().enumerate().map(boot).collect(),
         };
+        cluster.history.allow_lane(rules);
         for machine in 0..capacities.len() {
             cluster.agenda.add(Instant(0), Event::Dial { machine });
             cluster.run_for(2 * SYNC_TIME);
@@ -108,6 +109,10 @@ impl Cluster {
         self.server.scheduler.why(job)
     }
 
+    pub fn yields(&self, job: JobId) -> Vec<Yield> {
+        self.server.scheduler.yields(job)
+    }
+
     /// Loses the open transaction and every link. A failed commit does just the same.
     pub fn crash_server(&mut self) {
         self.history.server_crashes += 1;
@@ -118,6 +123,7 @@ impl Cluster {
 
     /// As [`crash_server`](Self::crash_server), but the next server has other settings.
     pub fn restart_with(&mut self, rules: Rules) {
+        self.history.allow_lane(rules);
         self.server.scheduler = self.disk.restore(self.agenda.now, rules);
         self.crash_server();
     }
@@ -139,9 +145,9 @@ impl Cluster {
         }
     }
 
-    pub fn set_memory_short(&mut self, machine: usize, short: bool) {
+    pub fn set_memory_free(&mut self, machine: usize, free: Bytes) {
         self.on_machine(machine, |machine, _, _| {
-            machine.node.handle_memory(short, &mut machine.effects)
+            machine.node.handle_memory(free, &mut machine.effects)
         });
     }
 
@@ -198,7 +204,13 @@ impl Cluster {
                     machine.process_due(now, attempt, history)
                 });
             }
-            Event::Dial { .. } | Event::ToServer(..) | Event::ServerSeesBreak(_) => {}
+            Event::ServerTimeout if self.server.timeout.is_some_and(|due| due <= self.now()) => {
+                self.poll_server();
+            }
+            Event::ServerTimeout
+            | Event::Dial { .. }
+            | Event::ToServer(..)
+            | Event::ServerSeesBreak(_) => {}
         }
     }
 
@@ -210,6 +222,11 @@ impl Cluster {
 
     fn poll_server(&mut self) {
         self.server.poll(self.agenda.now);
+        let timeout = self.server.scheduler.next_timeout();
+        if let Some(due) = timeout.filter(|_| timeout != self.server.timeout) {
+            self.agenda.add(due, Event::ServerTimeout);
+        }
+        self.server.timeout = timeout;
         if !std::mem::replace(&mut self.server.commit_is_due, true) {
             self.agenda.add(self.now() + SYNC_TIME, Event::Commit);
         }

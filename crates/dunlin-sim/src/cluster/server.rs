@@ -18,6 +18,7 @@ pub(super) struct Server {
     uncommitted: Vec<Write>,
     effects: Effects,
     pub(super) commit_is_due: bool,
+    pub(super) timeout: Option<Instant>,
 }
 
 impl Server {
@@ -29,6 +30,7 @@ impl Server {
             uncommitted: Vec::new(),
             effects: Effects::default(),
             commit_is_due: false,
+            timeout: None,
         }
     }
 

@@ -4,8 +4,10 @@
 //! Nothing fails, so nothing is stored or acknowledged. Readers cut runtimes at the time limit, so no
 //! node's timer would ever fire, and none is set.
 
+mod cpus;
 mod deciders;
 mod exits;
+mod partitions;
 mod size;
 mod timeline;
 mod wire;
@@ -15,12 +17,14 @@ use std::mem;
 use std::time::Duration;
 
 use dunlin_core::{
-    Effects, Estimates, Instant, JobId, JobSpec, LinkId, Order, Record, Report, Scheduler, Settings,
+    Effects, Estimates, Instant, JobId, JobSpec, LinkId, Order, Policy, Record, Report, Scheduler,
+    Settings,
 };
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use self::deciders::Deciders;
+pub use self::partitions::PartitionLog;
 pub use self::size::{Fit, Size};
 pub use self::timeline::Timeline;
 use self::wire::Wire;
@@ -42,6 +46,7 @@ pub struct Replayed {
     /// For each of the trace's jobs. `None` if it is too large for the cluster.
     pub spans: Vec<Option<Span>>,
     pub busy_cpus: Timeline,
+    pub partitions: PartitionLog,
 }
 
 /// Guarantee 6 was broken.
@@ -63,7 +68,11 @@ pub fn replay(
         replay.step_scheduler(now, &mut on_job_done);
     }
     match replay.scheduler.unfinished_jobs() {
-        0 => Ok(Replayed { spans: replay.spans, busy_cpus: replay.workers.busy_cpus }),
+        0 => Ok(Replayed {
+            spans: replay.spans,
+            busy_cpus: replay.workers.busy_cpus,
+            partitions: replay.partitions,
+        }),
         jobs => Err(Stuck(jobs)),
     }
 }
@@ -74,6 +83,7 @@ struct Replay<'a> {
     size: Size,
     settings: &'a Settings,
     scheduler: Scheduler,
+    scheduler_timeout: Instant,
     effects: Effects,
     deciders: Deciders,
     orders: Wire<Vec<(LinkId, Order)>>,
@@ -83,6 +93,7 @@ struct Replay<'a> {
     /// Apart from the policy's draws, so that every policy gets the same estimates.
     estimate_errors: ChaCha8Rng,
     spans: Vec<Option<Span>>,
+    partitions: PartitionLog,
 }
 
 impl<'a> Replay<'a> {
@@ -96,13 +107,15 @@ impl<'a> Replay<'a> {
             size,
             settings,
             scheduler,
+            scheduler_timeout: Instant::NEVER,
             effects: Effects::default(),
             deciders: Deciders::new(settings.sim.decision_cost),
             orders: Wire::new(delay_us),
             reports: Wire::new(delay_us),
-            next_submit: origin,
+            next_submit: origin + settings.sim.job_overhead,
             estimate_errors: ChaCha8Rng::seed_from_u64(seed),
             spans: vec![None; trace.jobs.len()],
+            partitions: PartitionLog::default(),
         }
     }
 
@@ -112,15 +125,18 @@ impl<'a> Replay<'a> {
     }
 
     fn next_at_scheduler(&self) -> Instant {
-        self.reports.next_arrival().min(self.next_submit).min(self.deciders.next_done())
+        let timeout = self.scheduler_timeout.min(self.deciders.next_done());
+        self.reports.next_arrival().min(self.next_submit).min(timeout)
     }
 
     fn step_workers(&mut self, now: Instant) {
         self.workers.end_tasks(now, &self.scheduler);
         self.orders.deliver(now, |orders| self.workers.receive(now, orders, &self.scheduler));
+        let policy = self.settings.policy;
         // As on a live worker, a start waits for company, where nothing hangs on it.
-        let can_wait =
-            |it: &Report| matches!(it, Report::Started(_)) && self.settings.policy.probes();
+        let can_wait = |it: &Report| {
+            matches!(it, Report::Started(_)) && (policy.probes() || policy == Policy::Auto)
+        };
         if !self.workers.outbox.effects.reports.iter().rev().all(can_wait) {
             self.reports.send(now, &mut self.workers.outbox);
         }
@@ -155,6 +171,8 @@ impl<'a> Replay<'a> {
         }
 
         self.scheduler.poll(now, &mut self.effects);
+        self.scheduler_timeout = self.scheduler.next_timeout().unwrap_or(Instant::NEVER);
+        self.partitions.extend(now, self.scheduler.partitions());
         while let Some(record) = self.effects.records.pop() {
             if let Record::Job { job, progress } = record
                 && let Some((start, finish)) = progress.started.zip(progress.ended)
@@ -173,7 +191,11 @@ impl<'a> Replay<'a> {
     fn submit_next(&mut self, now: Instant) -> bool {
         let place = self.workers.jobs.len();
         let job = &self.trace.jobs[place];
-        self.next_submit = self.trace.jobs.get(place + 1).map_or(Instant::NEVER, |job| job.submit);
+        self.next_submit = self
+            .trace
+            .jobs
+            .get(place + 1)
+            .map_or(Instant::NEVER, |job| job.submit + self.settings.sim.job_overhead);
         let spec = self.spec_of(job);
         let milli_cpus = spec.as_ref().map_or(0, |spec| spec.request.cpus.0);
         self.workers.jobs.push((self.trace.runtimes(job), milli_cpus));
@@ -188,6 +210,7 @@ impl<'a> Replay<'a> {
         Some(JobSpec {
             estimate: estimate
                 .map(|it| Duration::from_micros((it.as_micros() as f64 * factor) as u64)),
+            origin: job.origin,
             time_limit: job.time_limit,
             priority: job.priority,
             max_running: job.max_running,

@@ -5,6 +5,7 @@ use dunlin_core::{
     Scheduler, Settings, cache,
 };
 
+use super::cpus::Cpus;
 use super::exits::{Exit, Exits};
 use super::{Size, Timeline};
 use crate::trace::Runtimes;
@@ -25,6 +26,8 @@ pub(super) struct Workers<'a> {
     nodes: Vec<Node>,
     /// What the tasks of each job that has come take: time, and thousandths of a CPU.
     pub(super) jobs: Vec<(Runtimes<'a>, u64)>,
+    /// For each worker, if its CPUs can be overbooked. Otherwise a task just takes its time.
+    cpus: Vec<Cpus>,
     exits: Exits,
     /// The place of a node that has been warmed for a theft, but whose queue has not.
     victim: Option<usize>,
@@ -48,6 +51,10 @@ impl Workers<'_> {
         Self {
             nodes: (0..size.workers).map(join).collect(),
             jobs: Vec::new(),
+            cpus: vec![
+                Cpus::new(size.cpus);
+                if settings.rules(0).has_express_lane() { size.workers as usize } else { 0 }
+            ],
             exits: Exits::new(),
             victim: None,
             outbox: Reports::default(),
@@ -63,6 +70,10 @@ impl Workers<'_> {
     pub(super) fn end_tasks(&mut self, now: Instant, scheduler: &Scheduler) {
         while let Some(exit) = self.exits.take_due(now) {
             self.warm_for_exits(scheduler);
+            if !self.cpus.is_empty() {
+                self.end_shared_task(now, exit.worker);
+                continue;
+            }
             let (attempt, node) = (exit.attempt(), &mut self.nodes[exit.worker as usize]);
             node.handle_exit(now, attempt, Outcome::Exit(0), None, &mut self.outbox.effects);
             self.busy_cpus.fall(now, self.jobs[attempt.job.0 as usize].1);
@@ -100,7 +111,11 @@ impl Workers<'_> {
             senders.push((link, effects.reports.len()));
         }
         if !effects.actions.is_empty() {
-            self.start_tasks(now, link);
+            if self.cpus.is_empty() {
+                self.start_tasks(now, link)
+            } else {
+                self.share_cpus(now, link.0 as u32)
+            }
         }
     }
 
@@ -114,6 +129,36 @@ impl Workers<'_> {
             }
         }
         self.outbox.effects.actions.clear();
+    }
+
+    /// An exit is only when the worker's next task was due, and may have been overtaken.
+    fn end_shared_task(&mut self, now: Instant, worker: u32) {
+        let Some(attempt) = self.cpus[worker as usize].take_ended(now) else { return };
+        let effects = &mut self.outbox.effects;
+        self.nodes[worker as usize].handle_exit(now, attempt, Outcome::Exit(0), None, effects);
+        self.share_cpus(now, worker);
+        self.carry_out(now, LinkId(worker.into()));
+    }
+
+    fn share_cpus(&mut self, now: Instant, worker: u32) {
+        let cpus = &mut self.cpus[worker as usize];
+        cpus.advance(now);
+        for action in self.outbox.effects.actions.drain(..) {
+            match action {
+                Action::Start { attempt, request, .. } => {
+                    let runtimes = self.jobs[attempt.job.0 as usize].0;
+                    cpus.start(attempt, request.cpus, runtimes.of_task_us(attempt.task.0));
+                }
+                Action::Yield(attempt) => cpus.set_yielding(attempt, true),
+                Action::StopYielding(attempt) => cpus.set_yielding(attempt, false),
+                _ => {}
+            }
+        }
+        self.busy_cpus.fall(now, cpus.busy);
+        if let Some((due, attempt)) = cpus.share() {
+            self.exits.push(Exit::new(due, worker, attempt));
+        }
+        self.busy_cpus.rise(now, cpus.busy);
     }
 
     /// The first orders of a batch have had no warning, but can at least wait together.
@@ -149,6 +194,7 @@ impl Workers<'_> {
             |place| self.exits.upcoming(place).map(|it| (it, &self.nodes[it.worker as usize]));
         if let Some((exit, node)) = upcoming(2) {
             cache::warm(node);
+            self.cpus.get(exit.worker as usize).into_iter().for_each(cache::warm);
             scheduler.warm_worker(LinkId(exit.worker.into()));
         }
         if let Some((exit, node)) = upcoming(1) {

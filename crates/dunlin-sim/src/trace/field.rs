@@ -1,8 +1,11 @@
 //! The values in a row, checked. `what` names the field, for the message.
 
+use std::hash::BuildHasher;
+
 use dunlin_core::units::MAX_DURATION;
-use dunlin_core::{Instant, MAX_TASKS, MilliCpus};
+use dunlin_core::{Instant, MAX_TASKS, MilliCpus, Origin, UserId};
 use jiff::civil::DateTime;
+use rustc_hash::FxBuildHasher;
 
 /// Seconds since 1970 pass, and milliseconds don't.
 const MAX_INSTANT_SECONDS: f64 = 1e11;
@@ -13,6 +16,12 @@ pub(super) fn quoted(text: &str) -> String {
         Some((end, _)) => format!("{:?}…", &text[..end]),
         None => format!("{text:?}"),
     }
+}
+
+/// A log tells a job's program at most, and not its arguments. Either may be empty.
+pub(super) fn origin(user: &str, program: &str) -> Origin {
+    let digest = |text: &str| (!text.is_empty()).then(|| FxBuildHasher.hash_one(text));
+    Origin { user: UserId(digest(user).unwrap_or(0)), command: None, class: digest(program) }
 }
 
 pub(super) fn number(what: &str, text: &str) -> Result<f64, String> {

@@ -17,7 +17,7 @@ use std::io::{self, Read};
 use std::ops::Range;
 use std::time::Duration;
 
-use dunlin_core::{Bytes, Instant, MilliCpus};
+use dunlin_core::{Bytes, Instant, MilliCpus, Origin};
 use serde::Serialize;
 
 use self::builder::Builder;
@@ -52,6 +52,7 @@ pub struct Trace {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TraceJob {
     pub name: String,
+    pub origin: Origin,
     pub submit: Instant,
     /// When it started on the real machine, if the file says.
     pub logged_start: Option<Instant>,
@@ -170,6 +171,7 @@ impl TraceJob {
     fn new(name: impl Into<String>, submit: Instant) -> Self {
         Self {
             name: name.into(),
+            origin: Origin::default(),
             submit,
             logged_start: None,
             tasks: 1,

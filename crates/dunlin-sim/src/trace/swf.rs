@@ -5,7 +5,7 @@
 use std::time::Duration;
 
 use super::builder::{Builder, Unusable};
-use super::field::{cpus, instant, micros, number};
+use super::field::{cpus, instant, micros, number, origin};
 use super::text::Lines;
 use super::{TraceError, TraceJob};
 
@@ -56,6 +56,8 @@ fn parse(line: &str, runtimes: &mut Vec<u64>) -> Result<TraceJob, Unusable> {
     runtimes.push(micros("runtime", runtime)?);
     Ok(TraceJob {
         cpus: cpus("processors", width.ok_or(Unusable::Because("no processors"))?)?,
+        // With no executable, a user's jobs of one request are still alike.
+        origin: origin(fields[11], fields[13]),
         logged_start: field(3, "wait")?.map(|wait| instant("start", submit + wait)).transpose()?,
         time_limit: request.transpose()?.map(Duration::from_micros),
         ..TraceJob::new(fields[0], instant("submit time", submit)?)

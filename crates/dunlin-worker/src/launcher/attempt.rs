@@ -148,6 +148,7 @@ impl Attempt {
             Some(Instruction::Kill) => self.stage = Stage::Killing,
             Some(Instruction::Freeze) => launcher.enclosure.set_frozen(true),
             Some(Instruction::Thaw) => launcher.enclosure.set_frozen(false),
+            Some(Instruction::Yield(yields)) => launcher.enclosure.set_yielding(yields),
             Some(Instruction::Launch(_) | Instruction::Retire) => {
                 unreachable!("the worker gives a launcher one attempt at a time")
             }

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io;
 
-use dunlin_core::{Bytes, MilliCpus};
+use dunlin_core::{Bytes, MilliCpus, WEIGHT_RATIO};
 use nix::sys::signal::Signal;
 use nix::unistd::Pid;
 
@@ -73,6 +73,14 @@ impl Enclosure {
         } else {
             // Children first, or a shell would see its jobs stopped and give up on them.
             signal_all(descendants(Pid::this()).into_iter().rev(), Signal::SIGCONT);
+        }
+    }
+
+    /// Without a CPU controller this does nothing, and the kernel shares the CPUs evenly.
+    pub(super) fn set_yielding(&mut self, yields: bool) {
+        self.spend();
+        if let Some((leaf, open)) = self.cgroup().zip(self.open.as_ref()) {
+            leaf.weigh_cpu(MilliCpus(open.cpus.0 / if yields { WEIGHT_RATIO } else { 1 })).ok();
         }
     }
 

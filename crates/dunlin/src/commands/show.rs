@@ -102,7 +102,17 @@ fn facts(job: &Job) -> Vec<(&'static str, String)> {
         let task = if asked.array.is_some() { format!("task {label}: ") } else { String::new() };
         ("failed", task + &ending(&failure.ending, job))
     });
-    facts.into_iter().filter_map(|(label, value)| Some((label, value?))).chain(failures).collect()
+    let yields = job.yielding.iter().take(ROWS_IN_TEXT).map(|it| {
+        let task =
+            if asked.array.is_some() { format!("task {}: ", it.task) } else { String::new() };
+        ("yielding", format!("{task}to job {}, for {}", it.to, seconds(it.duration)))
+    });
+    facts
+        .into_iter()
+        .filter_map(|(label, value)| Some((label, value?)))
+        .chain(yields)
+        .chain(failures)
+        .collect()
 }
 
 /// As they would be typed, since that is how they would be changed.
@@ -127,13 +137,17 @@ fn options(job: &Job) -> String {
 }
 
 fn row(attempt: &Attempt, job: &Job) -> [String; 7] {
+    let yielded =
+        attempt.yielded.filter(|it| *it > 0.0).map(|it| format!(" ({} yielding)", seconds(it)));
+    let is_yielding = job.yielding.iter().any(|it| it.task == attempt.task);
+    let state = if is_yielding { "yielding" } else { "running" };
     [
         task_label(attempt.task, attempt.line.as_deref()),
         attempt.attempt.to_string(),
         attempt.worker.clone(),
-        span(attempt.started, attempt.ended),
+        span(attempt.started, attempt.ended) + &yielded.unwrap_or_default(),
         attempt.usage.map_or("-".into(), |usage| seconds(usage.cpu_time)),
         attempt.usage.map_or("-".into(), |usage| Bytes(usage.peak_mem).to_string()),
-        attempt.result.as_ref().map_or("running".into(), |result| ending(result, job)),
+        attempt.result.as_ref().map_or(state.into(), |result| ending(result, job)),
     ]
 }

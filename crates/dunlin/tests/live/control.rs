@@ -119,7 +119,7 @@ fn a_suspended_job_stands_still_and_lends_out_its_cpus() {
 
 #[test]
 fn a_short_job_fills_the_gap_before_a_wide_one_and_why_explains_the_rest() {
-    let lab = Sandbox::new();
+    let lab = Sandbox::with("policy = \"easy\"");
     lab.submit("--time 1h", UNTIL_GO);
     let wide = lab.submit("--cpus 2", "echo wide >> order");
     let unknown = lab.submit("", "echo unknown >> order");

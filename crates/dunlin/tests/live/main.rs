@@ -7,6 +7,7 @@ mod cgroup_v2;
 mod control;
 mod crashes;
 mod errors;
+mod express;
 mod isolation;
 mod jobs;
 mod output;

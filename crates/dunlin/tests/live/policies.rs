@@ -2,7 +2,8 @@
 
 use crate::sandbox::{Sandbox, UNTIL_GO, kill_9};
 
-const POLICIES: [&str; 6] = ["fifo", "easy", "fair", "sparrow", "hawk", "eagle"];
+const POLICIES: [&str; 9] =
+    ["auto", "fifo", "easy", "fair", "sparrow", "hawk", "eagle", "tyrex-static", "tyrex-dynamic"];
 
 fn under(policy: &str, more: &str) -> Sandbox {
     Sandbox::with(&format!("policy = {policy:?}\n{more}"))
@@ -16,7 +17,7 @@ fn every_policy_runs_each_task_once_across_a_kill_of_the_server() {
         lab.submit("--array 1-3 --estimate 1h", &format!("echo long{{}} >> ran; {UNTIL_GO}"));
         lab.submit("--array 1-40", "echo short{} >> ran");
         lab.submit("--cpus 2", "echo wide >> ran");
-        lab.lines("ran", 2);
+        lab.lines("ran", 1);
         kill_9(lab.server_pid());
         lab.write("go", "");
         lab.dunlin("wait 1-3").succeeds();

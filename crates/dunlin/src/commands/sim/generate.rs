@@ -6,7 +6,7 @@ use std::time::Duration;
 use clap::{Args, Subcommand, value_parser};
 use dunlin_core::Share;
 use dunlin_core::units::parse_duration;
-use dunlin_sim::generate::{self, Arrivals, Mix};
+use dunlin_sim::generate::{self, Arrivals, Bands, Mix};
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum Workload {
@@ -27,6 +27,18 @@ pub(crate) enum Workload {
         /// The mean number of tasks in a job
         #[arg(long, value_name = "N", default_value = "25", value_parser = value_parser!(u32).range(1..=1_000_000))]
         tasks: u32,
+        #[command(flatten)]
+        stream: Stream,
+    },
+    /// A task trace with the heavy-tailed job sizes of the Tyrex paper
+    #[command(mut_arg("jobs", |it| it.default_value("300")), mut_arg("load", |it| it.default_value("70%")))]
+    Tyrex {
+        /// Which of its workloads, by the squared coefficient of variation of the sizes: 20, 10 or 4
+        #[arg(long, value_name = "N", default_value = "20", value_parser = parse_bands)]
+        cv2: Bands,
+        /// The one-CPU workers that the load is for
+        #[arg(long, value_name = "N", default_value = "80", value_parser = value_parser!(u32).range(1..))]
+        workers: u32,
         #[command(flatten)]
         stream: Stream,
     },
@@ -59,6 +71,11 @@ impl Stream {
     }
 }
 
+fn parse_bands(text: &str) -> Result<Bands, &'static str> {
+    let named = Bands::ALL.into_iter().find(|bands| text.parse() == Ok(bands.cv_squared));
+    named.ok_or("choose 20, 10 or 4")
+}
+
 fn parse_load(text: &str) -> Result<f64, &'static str> {
     let load = match text.strip_suffix('%') {
         Some(percent) => percent.parse().map(|percent: f64| percent / 100.0),
@@ -74,6 +91,9 @@ pub(super) fn run(workload: Workload) -> anyhow::Result<()> {
     match workload {
         Workload::Hawk { workers, long_share, short, long, tasks, stream } => {
             generate::mixed(stream.onto(workers), Mix { long_share, short, long, tasks }, &mut out)
+        }
+        Workload::Tyrex { cv2, workers, stream } => {
+            generate::heavy_tailed(stream.onto(workers), cv2, &mut out)
         }
         Workload::Rigid { cpus, stream } => generate::rigid(stream.onto(cpus), &mut out),
     }?;

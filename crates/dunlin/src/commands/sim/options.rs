@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use clap::{Args, value_parser};
 use dunlin_core::units::parse_duration;
 use dunlin_core::{Bytes, MilliCpus, Policy};
@@ -25,7 +25,8 @@ const READING: &str = "Reading the trace";
 pub(crate) struct JobsOptions {
     /// A task trace, SWF, sacct, SWIM or CSV file, plain or gzipped; or - for standard input
     pub(super) trace: PathBuf,
-    /// From auto, fifo, easy, fair, sparrow, hawk and eagle [default: the `policy` setting]
+    /// From auto, fifo, easy, fair, sparrow, hawk, eagle, tyrex-static and tyrex-dynamic
+    /// [default: the `policy` setting]
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     policy: Vec<Policy>,
     /// A job is long if its tasks take longer than this on average, in the report and for Hawk
@@ -143,12 +144,17 @@ impl JobsOptions {
         };
         sweep.variants()?;
         for (key, _) in &sweep.overrides {
-            ensure!(
-                key.starts_with("hawk.") || key.starts_with("sim."),
-                "{key} does nothing in a replay, whose workers come from --workers, --cpus and --mem"
-            );
-            let is_read = |policy: &Policy| key.starts_with("sim.") || policy.probes();
-            if !sweep.policies.iter().any(is_read) && key != "hawk.cutoff" {
+            let is_read: fn(&Policy) -> bool = match key.split_once('.') {
+                Some(("sim", _) | ("hawk", "cutoff")) => |_| true,
+                Some(("express", _)) => |policy| *policy == Policy::Auto,
+                Some(("hawk", _)) => |policy| policy.probes(),
+                Some(("tyrex", "timer")) => |policy| *policy == Policy::TyrexStatic,
+                Some(("tyrex", _)) => |policy| policy.is_tyrex(),
+                _ => bail!(
+                    "{key} does nothing in a replay, whose workers come from --workers, --cpus and --mem"
+                ),
+            };
+            if !sweep.policies.iter().any(is_read) {
                 warn(&format!("{key} does nothing under these policies"));
             }
         }

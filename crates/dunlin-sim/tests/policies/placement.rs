@@ -1,75 +1,9 @@
 //! What each policy does, in replays small enough to work out by hand.
 
-use dunlin_core::{MilliCpus, Policy, Settings};
-use dunlin_sim::generate::{self, Arrivals, Mix};
-use dunlin_sim::metrics::Metrics;
-use dunlin_sim::replay::{Size, replay};
-use dunlin_sim::trace::{ReadOptions, Trace};
+use dunlin_core::Policy;
+use dunlin_sim::replay::replay;
 
-/// Messages take no time, unless a setting says so.
-struct Replay {
-    trace: Trace,
-    size: Size,
-    settings: Settings,
-}
-
-/// Each row is `submit,tasks,cpus,runtime,estimate`.
-fn jobs(rows: &[&str]) -> Replay {
-    text(format!("submit,tasks,cpus,runtime,estimate\n{}", rows.join("\n")).as_bytes())
-}
-
-fn text(text: &[u8]) -> Replay {
-    let trace = Trace::read(text, ReadOptions::default()).unwrap();
-    let size = Size { workers: 1, cpus: MilliCpus::ONE, mem: None };
-    Replay { trace, size, settings: Settings::default() }.with("sim.delay=0")
-}
-
-fn mixed(jobs: u32, cpus: u32, task_seconds: (f64, f64)) -> Replay {
-    let [short, long] = [task_seconds.0, task_seconds.1].map(std::time::Duration::from_secs_f64);
-    let (mix, mut out) =
-        (Mix { long_share: "10%".parse().unwrap(), short, long, tasks: 10 }, Vec::new());
-    generate::mixed(Arrivals { jobs, load: 0.9, cpus, seed: 1 }, mix, &mut out).unwrap();
-    text(&out)
-}
-
-fn rigid(jobs: u32, cpus: u32) -> Replay {
-    let mut out = Vec::new();
-    generate::rigid(Arrivals { jobs, load: 0.9, cpus, seed: 1 }, &mut out).unwrap();
-    text(&out)
-}
-
-impl Replay {
-    fn on(mut self, workers: u32, cpus: u64) -> Self {
-        (self.size.workers, self.size.cpus) = (workers, MilliCpus(cpus * 1000));
-        self
-    }
-
-    fn with(mut self, settings: &str) -> Self {
-        for (key, value) in settings.split(' ').filter_map(|it| it.split_once('=')) {
-            self.settings.set(key, value).unwrap();
-        }
-        self
-    }
-
-    /// Each job's start and finish, in seconds.
-    fn spans(&self) -> Vec<(f64, f64)> {
-        let spans = replay(&self.trace, self.size, &self.settings, 1, || ()).unwrap().spans;
-        spans
-            .iter()
-            .flatten()
-            .map(|it| (it.start.0 as f64 / 1e6, it.finish.0 as f64 / 1e6))
-            .collect()
-    }
-
-    fn starts(&self) -> Vec<f64> {
-        self.spans().into_iter().map(|(start, _)| start).collect()
-    }
-
-    fn metrics(&self) -> Metrics {
-        let replayed = replay(&self.trace, self.size, &self.settings, 1, || ()).unwrap();
-        Metrics::of(&self.trace, self.size, &replayed, self.settings.hawk.cutoff)
-    }
-}
+use crate::replay::{Replay, jobs, mixed, rigid, text};
 
 #[test]
 fn fifo_lets_nothing_pass_and_easy_only_what_ends_in_time() {

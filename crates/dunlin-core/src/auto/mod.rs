@@ -1,0 +1,152 @@
+//! `auto`, the default policy. In order of precedence:
+//!
+//! 1. Nobody starves (`overdue`).
+//! 2. Users share fairly (`shares`).
+//! 3. A user's job with least work left goes first (`size`), and jobs alike go in order (`series`).
+//! 4. Short work has a lane on every worker (`express`, `yielding`, `sweeps`). This is Hawk's
+//!    reserve and Tyrex's first partition, without their idle CPUs.
+//!
+//! It gives ranks and chooses workers, and the scheduler does the granting. None of it is stored.
+
+mod express;
+mod overdue;
+mod series;
+mod shares;
+mod size;
+mod sweeps;
+mod yielding;
+
+use std::cmp::Reverse;
+use std::collections::{BTreeSet, BinaryHeap};
+use std::mem;
+use std::time::Duration;
+
+use rustc_hash::FxHashMap;
+use slab::Slab;
+
+pub(crate) use self::express::Hopeful;
+pub use self::express::NoLane;
+use self::series::{Likeness, Series};
+pub(crate) use self::series::{Member, SeriesId};
+use self::shares::Users;
+use self::size::{Size, TRIAL};
+use self::sweeps::{SweepId, Sweeps};
+use self::yielding::Lane;
+pub use self::yielding::{WEIGHT_RATIO, Yield};
+use crate::queue::{Group, Lines, Rank};
+use crate::{Instant, JobId, Placement, WorkerId};
+
+pub(crate) const OVERDUE: Group = Group(0);
+
+#[derive(Debug, Default)]
+pub(crate) struct Auto {
+    series: Slab<Series>,
+    by_likeness: FxHashMap<Likeness, SeriesId>,
+    sweeps: Sweeps,
+    users: Users,
+    /// How many tasks have been granted.
+    starts: u64,
+    /// By worker.
+    lanes: Vec<Lane>,
+    has_lanes: bool,
+    /// The series that want a lane, smallest first, in a line for each sweep and priority.
+    hopefuls: Lines<(SweepId, Reverse<i32>), (SeriesId, Reverse<i32>)>,
+    /// The series that may have a task to be passed.
+    hosts: BTreeSet<(Size, SeriesId)>,
+    /// The workers whose yielders are to be chosen again.
+    unsettled: Vec<WorkerId>,
+    overbooked_workers: usize,
+    /// When series grow a size. An entry counts only if its series still names that time.
+    reviews: BinaryHeap<Reverse<(Instant, SeriesId)>>,
+    /// Series that are to be ranked, for other reasons than a change to one of their jobs.
+    stale: Vec<SeriesId>,
+}
+
+/// What is to change in the queue, for one series.
+pub(crate) struct Ranking {
+    pub(crate) replaced: Option<JobId>,
+    pub(crate) head: Option<Rank>,
+}
+
+impl Auto {
+    /// Brings all the series' places up to date, and returns the one that the queue keeps.
+    pub(crate) fn rank(&mut self, now: Instant, id: SeriesId) -> Ranking {
+        let first = self.series[id.0].ready.first().copied();
+        self.track_wait(now, id, first.map(|(priority, _)| priority));
+        let series = &mut self.series[id.0];
+        series.work.advance(now);
+        let size = series.work.size();
+        series.size_in_lane = series.work.size_in_lane();
+        if let Some(due) = series.work.outgrows(series.size_in_lane.min(size))
+            && series.review.is_none_or(|review| due < review)
+        {
+            series.review = Some(due);
+            self.reviews.push(Reverse((due, id)));
+        }
+
+        let overdue = self.users[series.user].waiting.overdue.filter(|(overdue, _)| *overdue == id);
+        let head = first.map(|(priority, job)| match overdue {
+            Some((_, since)) => Rank { group: OVERDUE, order: since.0, ..Rank::new(0, job) },
+            None => Rank { group: series.user.group(), priority, order: size.0.into(), job },
+        });
+        let offered = head.map(|rank| rank.job);
+        let replaced =
+            mem::replace(&mut series.offered, offered).filter(|old| Some(*old) != offered);
+        if series.in_lanes > 0 && series.work.has_outlasted_trial() {
+            self.judge_trial(id, true);
+        }
+        self.rank_for_lanes(id);
+        self.reopen_contests(id);
+        Ranking { replaced, head }
+    }
+
+    /// The next series whose rank time or the lane has changed. Rank it before calling again.
+    pub(crate) fn next_stale(&mut self, now: Instant) -> Option<SeriesId> {
+        while let Some(id) = self.stale.pop() {
+            if self.series.contains(id.0) {
+                return Some(id);
+            }
+        }
+        while let Some(&Reverse((due, id))) = self.reviews.peek().filter(|next| next.0.0 <= now) {
+            self.reviews.pop();
+            if self.series.get_mut(id.0).and_then(|it| it.review.take_if(|at| *at == due)).is_some()
+            {
+                return Some(id);
+            }
+        }
+        None
+    }
+
+    /// While nothing waits or yields, reviews can wait for the next event.
+    pub(crate) fn next_review(&self) -> Option<Instant> {
+        let matters = !self.users.waiting.is_empty() || self.overbooked_workers > 0;
+        self.reviews.peek().filter(|_| matters).map(|Reverse((due, _))| *due)
+    }
+
+    pub(crate) fn order_groups(&self, now: Instant, groups: &mut Vec<Group>) {
+        groups.clear();
+        groups.push(OVERDUE);
+        self.users.order(now, groups);
+    }
+
+    pub(crate) fn note_start(&mut self, now: Instant, member: &Member, placement: Placement) {
+        self.starts += 1;
+        self.series[member.series.0].work.has_had_a_turn |= placement != Placement::Express;
+        self.relieve(now, member);
+    }
+
+    /// `runtime` leaves out any time spent yielding.
+    pub(crate) fn learn(&mut self, member: &Member, runtime: Duration, placement: Placement) {
+        if placement == Placement::Express {
+            self.judge_trial(member.series, runtime > TRIAL);
+        }
+        self.series[member.series.0].work.learn(runtime);
+    }
+
+    fn judge_trial(&mut self, id: SeriesId, proved_long: bool) {
+        let series = &mut self.series[id.0];
+        if series.work.is_unproven() && !mem::replace(&mut series.is_judged, true) {
+            self.sweeps.note_trial(series.sweep, proved_long);
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! A *series*: one user's unfinished jobs with the same command and request. It is scheduled as if
+//! it were one array, so its jobs never overtake each other, and what one shows holds for all.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use super::Auto;
+use super::express::Host;
+use super::overdue::Passed;
+use super::shares::UserSlot;
+use super::size::{Size, Work};
+use super::sweeps::SweepId;
+use super::yielding::Contests;
+use crate::queue::Rank;
+use crate::{Instant, JobId, JobSpec, Resources, UserId};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct SeriesId(pub(super) usize);
+
+/// What jobs have in common, if they are of one series or one sweep.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Likeness {
+    user: UserId,
+    digest: u64,
+    request: Resources,
+    times: [Option<Duration>; 2],
+}
+
+impl Likeness {
+    fn of(spec: &JobSpec, digest: Option<u64>) -> Option<Self> {
+        let (user, times) = (spec.origin.user, [spec.time_limit, spec.estimate]);
+        digest.map(|digest| Self { user, digest, request: spec.request.clone(), times })
+    }
+}
+
+/// A job's part in its series.
+#[derive(Debug)]
+pub(crate) struct Member {
+    pub(crate) series: SeriesId,
+    pub(super) priority: Reverse<i32>,
+    pub(super) job: JobId,
+    tasks_left: u32,
+    is_ready: bool,
+}
+
+#[derive(Debug)]
+pub(super) struct Series {
+    likeness: Option<Likeness>,
+    jobs: u32,
+    pub(super) user: UserSlot,
+    pub(super) sweep: SweepId,
+    pub(super) request: Resources,
+    pub(super) is_gang: bool,
+    pub(super) work: Work,
+    /// The jobs that could start a task. Only the first is offered.
+    pub(super) ready: BTreeSet<(Reverse<i32>, JobId)>,
+    pub(super) offered: Option<JobId>,
+    pub(super) passed: Option<Passed>,
+    pub(super) review: Option<Instant>,
+
+    /// As of its last ranking.
+    pub(super) size_in_lane: Size,
+    /// How many of its tasks are in lanes.
+    pub(super) in_lanes: u32,
+    /// Whether its sweep has heard how its trial went.
+    pub(super) is_judged: bool,
+    /// Its place among those that want a lane, and among those that could be passed.
+    pub(super) as_hopeful: Option<(Reverse<i32>, Rank)>,
+    pub(super) as_host: Option<Size>,
+    /// Its tasks on workers with room in the lane, among some that no longer are.
+    pub(super) hosts: Vec<Host>,
+    pub(super) contests: Contests,
+}
+
+impl Auto {
+    /// `has_run` is for a job that comes back from the store.
+    pub(crate) fn admit(&mut self, job: JobId, spec: &JobSpec, has_run: bool) -> Member {
+        let likeness = Likeness::of(spec, spec.origin.command);
+        let known = likeness.as_ref().and_then(|likeness| self.by_likeness.get(likeness)).copied();
+        let id = known.unwrap_or_else(|| self.found_series(spec, likeness));
+        let series = &mut self.series[id.0];
+        series.jobs += 1;
+        series.work.has_had_a_turn |= has_run;
+        Member { series: id, priority: Reverse(spec.priority), job, tasks_left: 0, is_ready: false }
+    }
+
+    /// `tasks_left` counts those that run. [`rank`](Self::rank) the series next.
+    pub(crate) fn set_demand(&mut self, member: &mut Member, tasks_left: u32, is_ready: bool) {
+        let series = &mut self.series[member.series.0];
+        series.work.tasks_left += u64::from(tasks_left);
+        series.work.tasks_left -= u64::from(member.tasks_left);
+        match (member.is_ready, is_ready) {
+            (false, true) => drop(series.ready.insert((member.priority, member.job))),
+            (true, false) => drop(series.ready.remove(&(member.priority, member.job))),
+            _ => {}
+        }
+        (member.tasks_left, member.is_ready) = (tasks_left, is_ready);
+    }
+
+    /// The job must have been ranked with no demand.
+    pub(crate) fn forget(&mut self, member: Member) {
+        self.series[member.series.0].jobs -= 1;
+        if self.series[member.series.0].jobs == 0 {
+            let series = self.series.remove(member.series.0);
+            series.likeness.and_then(|likeness| self.by_likeness.remove(&likeness));
+            self.sweeps.leave(series.sweep);
+        }
+    }
+
+    /// The job of this one's series that is in the queue.
+    pub(crate) fn head_of(&self, member: &Member) -> Option<JobId> {
+        self.series[member.series.0].offered
+    }
+
+    pub(crate) fn sweep_of(&self, member: &Member) -> SweepId {
+        self.series[member.series.0].sweep
+    }
+
+    fn found_series(&mut self, spec: &JobSpec, likeness: Option<Likeness>) -> SeriesId {
+        let id = SeriesId(self.series.vacant_key());
+        self.by_likeness.extend(likeness.clone().map(|likeness| (likeness, id)));
+        self.series.insert(Series {
+            likeness,
+            jobs: 0,
+            user: self.users.slot_of(spec.origin.user),
+            sweep: self.sweeps.join(Likeness::of(spec, spec.origin.class)),
+            request: spec.request.clone(),
+            is_gang: spec.gang,
+            work: Work::new(spec),
+            ready: BTreeSet::new(),
+            offered: None,
+            passed: None,
+            review: None,
+            size_in_lane: Size::default(),
+            in_lanes: 0,
+            is_judged: false,
+            as_hopeful: None,
+            as_host: None,
+            hosts: Vec::new(),
+            contests: Contests::default(),
+        });
+        id
+    }
+}

@@ -1,0 +1,103 @@
+//! Fair shares: the user who has used least goes first.
+//!
+//! Use is the user's dominant share (Ghodsi and others, NSDI 2011) over time, and it halves in a
+//! week. It is the user's, so it doesn't matter how the work is cut into jobs.
+
+use std::collections::BTreeSet;
+use std::f64::consts::LN_2;
+use std::ops::{Index, IndexMut};
+
+use rustc_hash::FxHashMap;
+
+use super::overdue::Waiting;
+use crate::queue::Group;
+use crate::{Instant, Resources, UserId};
+
+const HALF_LIFE_US: f64 = 7.0 * 86_400e6;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct UserSlot(u32);
+
+impl UserSlot {
+    /// Group 0 is for overdue jobs.
+    pub(super) fn group(self) -> Group {
+        Group(self.0 + 1)
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct User {
+    /// A yielding task's CPUs are not among them.
+    pub(super) holding: Resources,
+    /// The moving mean of its dominant share, as it was at `used_at`.
+    used: f64,
+    used_at: Instant,
+    pub(super) waiting: Waiting,
+}
+
+impl User {
+    fn used(&self, now: Instant, total: &Resources) -> f64 {
+        if now <= self.used_at {
+            return self.used;
+        }
+        let faded = -(-LN_2 * (now.0 - self.used_at.0) as f64 / HALF_LIFE_US).exp_m1();
+        self.used + faded * (self.holding.dominant_share(total) - self.used)
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Users {
+    all: Vec<User>,
+    slots: FxHashMap<UserId, UserSlot>,
+    /// Those with a job in the queue.
+    pub(super) waiting: BTreeSet<UserSlot>,
+    /// What the shares are of.
+    pub(super) total: Resources,
+}
+
+impl Users {
+    pub(super) fn slot_of(&mut self, user: UserId) -> UserSlot {
+        *self.slots.entry(user).or_insert_with(|| {
+            self.all.push(User::default());
+            UserSlot(self.all.len() as u32 - 1)
+        })
+    }
+
+    /// Charges for what the user has held so far, and returns that for a change.
+    pub(super) fn holding_from(&mut self, now: Instant, slot: UserSlot) -> &mut Resources {
+        let user = &mut self.all[slot.0 as usize];
+        (user.used, user.used_at) = (user.used(now, &self.total), now);
+        &mut user.holding
+    }
+
+    /// Whether the express lane may take from one user for another, without unsettling the shares.
+    pub(super) fn may_take(&self, now: Instant, taker: UserSlot, giver: UserSlot) -> bool {
+        let (taker, giver) = (&self[taker], &self[giver]);
+        taker.holding.cpus < giver.holding.cpus
+            && (taker.holding.cpus.0 == 0
+                || taker.used(now, &self.total) < giver.used(now, &self.total))
+    }
+
+    /// Appends the groups of the users who wait, from the one who has used least.
+    pub(super) fn order(&self, now: Instant, groups: &mut Vec<Group>) {
+        let first = groups.len();
+        groups.extend(self.waiting.iter().map(|slot| slot.group()));
+        // None is negative, so their bits are in the same order.
+        let used = |group: &Group| self.all[group.0 as usize - 1].used(now, &self.total).to_bits();
+        groups[first..].sort_by_cached_key(used);
+    }
+}
+
+impl Index<UserSlot> for Users {
+    type Output = User;
+
+    fn index(&self, slot: UserSlot) -> &User {
+        &self.all[slot.0 as usize]
+    }
+}
+
+impl IndexMut<UserSlot> for Users {
+    fn index_mut(&mut self, slot: UserSlot) -> &mut User {
+        &mut self.all[slot.0 as usize]
+    }
+}

@@ -1,0 +1,148 @@
+//! Where the policies meet the queue: each is told what a job could start and what its tasks have
+//! done, and gives it a place.
+
+use std::mem;
+
+use super::Scheduler;
+use crate::auto::{Ranking, SeriesId};
+use crate::queue::{Group, Rank};
+use crate::tyrex::Tyrex;
+use crate::{Ended, JobId, JobSpec, Outcome, Placement, Policy};
+
+impl Scheduler {
+    /// Has the job's progress recorded at the next poll, and tells the policy what it could start.
+    pub(super) fn note_change(&mut self, id: JobId) {
+        let Some(job) = self.jobs.get_mut(&id) else { return };
+        if !self.has_no_store && !mem::replace(&mut job.changed, true) {
+            self.changed.push(id);
+        }
+        let tasks = job.grantable();
+        if tasks != job.offered || matches!(self.rules.policy, Policy::Auto | Policy::Fair) {
+            self.offer(id, tasks);
+        }
+    }
+
+    /// Call this before a job's spec changes, and [`settle`](Self::settle) after. Its probes keep
+    /// their places, unless it is to become long.
+    pub(super) fn withdraw(&mut self, id: JobId, new: &JobSpec) {
+        self.requeue(id, None);
+        let Some(job) = self.jobs.get_mut(&id) else { return };
+        job.offered = 0;
+        // Its running tasks' ends are about to move.
+        self.workers.version += 1;
+        if let Some(hawk) = &mut self.hawk
+            && hawk.length_of(new) != hawk.length_of(&job.spec)
+        {
+            hawk.set_demand(id, &job.spec, 0);
+        }
+    }
+
+    /// Tells the policy how many tasks the job could start.
+    pub(super) fn offer(&mut self, id: JobId, tasks: u32) {
+        let Some(job) = self.jobs.get_mut(&id) else { return };
+        job.offered = tasks;
+        self.needs_dispatch = true;
+        let tasks_left =
+            job.granted + if job.progress.closed.is_none() { job.waiting() } else { 0 };
+        if let Some((auto, member)) = self.auto.as_mut().zip(job.member.as_mut()) {
+            auto.set_demand(member, tasks_left, tasks > 0);
+            let series = member.series;
+            return self.rank_series(series);
+        }
+        if let Some(hawk) = &mut self.hawk {
+            hawk.set_demand(id, &job.spec, tasks);
+        }
+        let rank = (tasks > 0).then(|| match (&self.tyrex, self.rules.policy) {
+            (Some(tyrex), _) => tyrex.rank(job.rank()),
+            (None, Policy::Fair) => Rank { order: job.granted.into(), ..job.rank() },
+            (None, _) => job.rank(),
+        });
+        if rank != job.queued_as {
+            self.requeue(id, rank);
+        }
+    }
+
+    /// Tells the policy of a result, before the job is settled.
+    pub(super) fn learn(&mut self, ended: &Ended, placement: Placement) {
+        if self.auto.is_none() && self.tyrex.is_none() {
+            return;
+        }
+        let was_cut_short = matches!(ended.outcome, Outcome::WorkerLost | Outcome::Cancelled);
+        let Some(started) = ended.started.filter(|_| !was_cut_short) else { return };
+        let (id, runtime) = (ended.attempt.job, (ended.at - started).saturating_sub(ended.yielded));
+        self.tyrex.iter_mut().for_each(|tyrex| tyrex.note_completion(id, runtime));
+        if let Some((auto, member)) = self.auto.as_mut().zip(self.jobs[&id].member.as_ref()) {
+            auto.learn(member, runtime, placement);
+        }
+    }
+
+    pub(super) fn move_between_partitions(&mut self) {
+        let Some(tyrex) = &mut self.tyrex else { return };
+        for id in tyrex.move_jobs() {
+            self.offer(id, self.jobs[&id].offered);
+        }
+    }
+
+    /// Ranks what time, or the express lane, has changed.
+    pub(super) fn review(&mut self) {
+        while let Some(series) = self.auto.as_mut().and_then(|auto| auto.next_stale(self.now)) {
+            self.needs_dispatch = true;
+            self.rank_series(series);
+        }
+    }
+
+    pub(super) fn promote_overdue(&mut self) {
+        while let Some(series) = self.auto.as_mut().and_then(|auto| auto.find_overdue(self.now)) {
+            self.rank_series(series);
+        }
+    }
+
+    /// Puts the queue's groups in the order that they are to be served in.
+    pub(super) fn order_groups(&mut self) {
+        if let Some(auto) = &self.auto {
+            auto.order_groups(self.now, &mut self.queue.groups);
+        } else if self.tyrex.is_some() {
+            self.queue.groups = self.open_partitions();
+        }
+    }
+
+    /// Whether a grant to the job of this rank has put another before those that were `passed`.
+    pub(super) fn has_reordered(&mut self, rank: Rank, passed: Option<Rank>) -> bool {
+        if self.tyrex.is_some() {
+            self.order_groups();
+            return true;
+        }
+        let Some((auto, passed)) = self.auto.as_ref().zip(passed) else { return false };
+        let head = self.jobs[&rank.job].member.as_ref().and_then(|member| auto.head_of(member));
+        let next = head.and_then(|job| self.jobs[&job].queued_as);
+        next.is_some_and(|next| next.group == passed.group && next < passed)
+    }
+
+    /// Those with room for their first job. The older job's goes first, so that a wide one can't
+    /// be starved by the other partition.
+    fn open_partitions(&self) -> Vec<Group> {
+        let has_room = |rank: &Rank| {
+            let (cpus, total) = (self.jobs[&rank.job].spec.request.cpus, self.workers.total.cpus);
+            let cpus = crate::MilliCpus(cpus.0 * u64::from(self.jobs[&rank.job].tasks_at_once()));
+            self.tyrex.as_ref().is_some_and(|tyrex| tyrex.has_room(rank.group, cpus, total))
+        };
+        let firsts = Tyrex::GROUPS.into_iter().filter_map(|group| self.queue.first_in(group));
+        let mut firsts: Vec<_> = firsts.filter(has_room).collect();
+        firsts.sort_unstable_by_key(|rank| (rank.priority, rank.job));
+        firsts.into_iter().map(|rank| rank.group).collect()
+    }
+
+    fn rank_series(&mut self, series: SeriesId) {
+        let Some(auto) = &mut self.auto else { return };
+        let Ranking { replaced, head } = auto.rank(self.now, series);
+        replaced.inspect(|job| self.requeue(*job, None));
+        head.inspect(|rank| self.requeue(rank.job, head));
+    }
+
+    fn requeue(&mut self, id: JobId, rank: Option<Rank>) {
+        let Some(job) = self.jobs.get_mut(&id).filter(|job| job.queued_as != rank) else { return };
+        job.queued_as.inspect(|old| self.queue.remove(*old, &job.spec));
+        job.queued_as = rank.inspect(|new| self.queue.insert(*new, &job.spec));
+        self.needs_dispatch = true;
+    }
+}
