@@ -64,6 +64,21 @@ fn public_traces(folder: &Path) -> bool {
         );
         is_met &= at_most("  megabytes", ours.megabytes, MOST_MEGABYTES);
     }
+    for (hawk, _) in &REPLAYS[..2] {
+        for estimates in ["trace", "none"] {
+            let auto = hawk.split(" --set").next().unwrap().replace("hawk", "auto");
+            let auto = format!("{auto} --set sim.estimates={estimates}");
+            let cost = |words: &str| measure(folder, DUNLIN, &format!("sim jobs {words}"));
+            let (ours, hawks) = in_turns(ROUNDS, || cost(&auto), || cost(hawk));
+            let (seconds, hawks) = (ours.cpu_seconds, hawks.cpu_seconds);
+            println!("{auto}");
+            is_met &= at_most(
+                &format!("  {seconds:.3} s over hawk's {hawks:.3} s"),
+                seconds / hawks,
+                2.0,
+            );
+        }
+    }
     is_met
 }
 

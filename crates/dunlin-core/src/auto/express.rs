@@ -7,24 +7,17 @@ use std::cmp::Reverse;
 use std::ops::Bound;
 
 use super::Auto;
+use super::lane::{Lane, Seat};
 use super::series::{Member, Series, SeriesId};
-use super::size::Size;
-use super::yielding::{Lane, Seat};
+
 use crate::queue::{Group, Rank};
-use crate::{Instant, JobId, MilliCpus, TaskIndex, WorkerId};
+use crate::{Instant, JobId, MilliCpus, WorkerId};
 
 /// A series may have this many tasks in lanes, and two more for each that it has finished. So a
 /// large job that only looks short can't fill every lane before it is found out.
 const FIRST_LANES: u64 = 100;
-/// How many tasks one search looks at, so that its cost doesn't grow with the cluster.
+/// How many series and workers one search looks at, so that its cost doesn't grow with the cluster.
 const SEARCH_DEPTH: usize = 100;
-
-/// A running task that could be passed.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Host {
-    pub(super) worker: WorkerId,
-    pub(super) task: (JobId, TaskIndex),
-}
 
 /// A job that wants a lane.
 #[derive(Clone, Copy, Debug)]
@@ -102,48 +95,26 @@ impl Auto {
         }
         let least = (passer.size_in_lane.doubled(), SeriesId(0));
         let (mut next, mut budget) = (self.hosts.last().copied(), SEARCH_DEPTH);
+        // The next series is often on the very worker that has just been tried.
+        let mut tried = None;
+        let mut suits = |auto: &Self, worker| {
+            tried.replace(worker) != Some(worker)
+                && auto.admits(auto.lane(worker), hopeful)
+                && fits(auto, worker)
+        };
         while let Some(host @ (_, id)) = next.filter(|host| *host >= least && budget > 0) {
             budget -= 1;
             if self.may_pass_user(hopeful, &self.series[id.0])
-                && let Some(worker) = self.find_lane_over(id, hopeful, &fits, &mut budget)
+                && let Some(worker) = self.find_host(id, &mut budget, &mut suits)
             {
+                let passed_task = self.series[id.0].work.known_task_time();
+                let passer = &mut self.series[hopeful.series.0];
+                self.sweeps.note_start(passer.sweep, &mut passer.trial, Some(passed_task));
                 self.shield_from(hopeful, worker);
                 return Some(worker);
             }
             next = self.hosts.range(..host).next_back().copied();
         }
-        None
-    }
-
-    /// Tries the series' latest tasks first, and drops those that can no longer be passed.
-    fn find_lane_over(
-        &mut self,
-        id: SeriesId,
-        hopeful: Hopeful,
-        fits: impl Fn(&Self, WorkerId) -> bool,
-        budget: &mut usize,
-    ) -> Option<WorkerId> {
-        let mut tried = None;
-        for place in (0..self.series[id.0].hosts.len()).rev() {
-            let Host { worker, task } = self.series[id.0].hosts[place];
-            let lane = &mut self.lanes[worker.0 as usize];
-            if !lane.keeps_listed(task) {
-                self.series[id.0].hosts.swap_remove(place);
-            } else if *budget == 0 {
-                return None;
-            } else if tried.replace(worker) == Some(worker) {
-                // The rest are likely to be there too, and the next search can sort them out.
-                *budget -= usize::from(self.lanes.len() > 1);
-                if self.lanes.len() == 1 {
-                    return None;
-                }
-            } else if self.admits(&self.lanes[worker.0 as usize], hopeful) && fits(self, worker) {
-                return Some(worker);
-            } else {
-                *budget -= 1;
-            }
-        }
-        self.rank_as_host(id);
         None
     }
 
@@ -162,7 +133,7 @@ impl Auto {
         };
         // A sweep that has shown nothing yet leaves half of the lane to others.
         let leaves_half = || {
-            let taken = cpus_of(&|seat, series| seat.is_express && series.sweep == passer.sweep);
+            let taken = cpus_of(&|seat, series| seat.is_in_lane && series.sweep == passer.sweep);
             taken == 0 || taken + cpus <= MilliCpus(lane.size.0 / 2).rounded_up().0
         };
         lacking <= lane.size.0
@@ -186,15 +157,14 @@ impl Auto {
     }
 
     fn shield_from(&mut self, hopeful: Hopeful, worker: WorkerId) {
-        for place in 0..self.lanes[worker.0 as usize].seats.len() {
-            let seat = &self.lanes[worker.0 as usize].seats[place];
-            let is_shielded = !seat.is_express && !self.may_pass(hopeful, seat);
-            self.lanes[worker.0 as usize].seats[place].is_shielded = is_shielded;
+        for place in 0..self.lane(worker).seats.len() {
+            let seat = &self.lane(worker).seats[place];
+            let is_shielded = !seat.is_in_lane && !self.may_pass(hopeful, seat);
+            self.lane_mut(worker).seats[place].is_shielded = is_shielded;
         }
     }
 
-    pub(super) fn rank_for_lanes(&mut self, id: SeriesId) {
-        self.rank_as_host(id);
+    pub(super) fn rank_as_hopeful(&mut self, id: SeriesId) {
         let series = &mut self.series[id.0];
         // With a task yielding, it could come to have more tasks on a worker than there are CPUs.
         let may_try = self.has_lanes
@@ -212,19 +182,6 @@ impl Auto {
                 self.hopefuls.insert((series.sweep, priority), rank, (id, priority));
             }
             series.as_hopeful = place;
-        }
-    }
-
-    pub(super) fn rank_as_host(&mut self, id: SeriesId) {
-        let series = &mut self.series[id.0];
-        if series.hosts.len() > 2 * series.work.running as usize {
-            series.hosts.retain(|host| self.lanes[host.worker.0 as usize].keeps_listed(host.task));
-        }
-        let size: Option<Size> = (!series.hosts.is_empty()).then_some(series.size_in_lane);
-        if size != series.as_host {
-            series.as_host.map(|old| self.hosts.remove(&(old, id)));
-            self.hosts.extend(size.map(|size| (size, id)));
-            series.as_host = size;
         }
     }
 }

@@ -3,12 +3,14 @@
 //! 1. Nobody starves (`overdue`).
 //! 2. Users share fairly (`shares`).
 //! 3. A user's job with least work left goes first (`size`), and jobs alike go in order (`series`).
-//! 4. Short work has a lane on every worker (`express`, `yielding`, `sweeps`). This is Hawk's
-//!    reserve and Tyrex's first partition, without their idle CPUs.
+//! 4. Short work has a lane on every worker (`express`, `yielding`, `sweeps`; `lane` and `hosts`
+//!    keep their books). This is Hawk's reserve and Tyrex's first partition, without their idle CPUs.
 //!
 //! It gives ranks and chooses workers, and the scheduler does the granting. None of it is stored.
 
 mod express;
+mod hosts;
+mod lane;
 mod overdue;
 mod series;
 mod shares;
@@ -26,12 +28,12 @@ use slab::Slab;
 
 pub(crate) use self::express::Hopeful;
 pub use self::express::NoLane;
+use self::lane::Lane;
 use self::series::{Likeness, Series};
 pub(crate) use self::series::{Member, SeriesId};
 use self::shares::Users;
-use self::size::{Size, TRIAL};
+use self::size::Size;
 use self::sweeps::{SweepId, Sweeps};
-use self::yielding::Lane;
 pub use self::yielding::{WEIGHT_RATIO, Yield};
 use crate::queue::{Group, Lines, Rank};
 use crate::{Instant, JobId, Placement, WorkerId};
@@ -92,10 +94,9 @@ impl Auto {
         let offered = head.map(|rank| rank.job);
         let replaced =
             mem::replace(&mut series.offered, offered).filter(|old| Some(*old) != offered);
-        if series.in_lanes > 0 && series.work.has_outlasted_trial() {
-            self.judge_trial(id, true);
-        }
-        self.rank_for_lanes(id);
+        self.sweeps.judge(series.sweep, &mut series.trial, series.work.age(), false);
+        self.rank_as_hopeful(id);
+        self.rank_as_host(id);
         self.reopen_contests(id);
         Ranking { replaced, head }
     }
@@ -131,22 +132,16 @@ impl Auto {
 
     pub(crate) fn note_start(&mut self, now: Instant, member: &Member, placement: Placement) {
         self.starts += 1;
-        self.series[member.series.0].work.has_had_a_turn |= placement != Placement::Express;
+        let series = &mut self.series[member.series.0];
+        series.work.has_had_a_turn |= placement != Placement::Express;
+        self.sweeps.note_start(series.sweep, &mut series.trial, None);
         self.relieve(now, member);
     }
 
-    /// `runtime` leaves out any time spent yielding.
-    pub(crate) fn learn(&mut self, member: &Member, runtime: Duration, placement: Placement) {
-        if placement == Placement::Express {
-            self.judge_trial(member.series, runtime > TRIAL);
-        }
-        self.series[member.series.0].work.learn(runtime);
-    }
-
-    fn judge_trial(&mut self, id: SeriesId, proved_long: bool) {
-        let series = &mut self.series[id.0];
-        if series.work.is_unproven() && !mem::replace(&mut series.is_judged, true) {
-            self.sweeps.note_trial(series.sweep, proved_long);
-        }
+    /// `runtime` is what a task of it would have taken without yielding.
+    pub(crate) fn learn(&mut self, member: &Member, runtime: Duration) {
+        let series = &mut self.series[member.series.0];
+        self.sweeps.judge(series.sweep, &mut series.trial, runtime, true);
+        series.work.learn(runtime);
     }
 }

@@ -2,18 +2,17 @@
 //! it were one array, so its jobs never overtake each other, and what one shows holds for all.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
 use super::Auto;
-use super::express::Host;
 use super::overdue::Passed;
 use super::shares::UserSlot;
 use super::size::{Size, Work};
-use super::sweeps::SweepId;
+use super::sweeps::{SweepId, Trial};
 use super::yielding::Contests;
 use crate::queue::Rank;
-use crate::{Instant, JobId, JobSpec, Resources, UserId};
+use crate::{Instant, JobId, JobSpec, Resources, UserId, WorkerId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct SeriesId(pub(super) usize);
@@ -63,13 +62,11 @@ pub(super) struct Series {
     pub(super) size_in_lane: Size,
     /// How many of its tasks are in lanes.
     pub(super) in_lanes: u32,
-    /// Whether its sweep has heard how its trial went.
-    pub(super) is_judged: bool,
+    pub(super) trial: Trial,
     /// Its place among those that want a lane, and among those that could be passed.
     pub(super) as_hopeful: Option<(Reverse<i32>, Rank)>,
     pub(super) as_host: Option<Size>,
-    /// Its tasks on workers with room in the lane, among some that no longer are.
-    pub(super) hosts: Vec<Host>,
+    pub(super) hosts: VecDeque<WorkerId>,
     pub(super) contests: Contests,
 }
 
@@ -81,7 +78,10 @@ impl Auto {
         let id = known.unwrap_or_else(|| self.found_series(spec, likeness));
         let series = &mut self.series[id.0];
         series.jobs += 1;
-        series.work.has_had_a_turn |= has_run;
+        if has_run {
+            series.work.has_had_a_turn = true;
+            self.sweeps.note_start(series.sweep, &mut series.trial, None);
+        }
         Member { series: id, priority: Reverse(spec.priority), job, tasks_left: 0, is_ready: false }
     }
 
@@ -104,7 +104,7 @@ impl Auto {
         if self.series[member.series.0].jobs == 0 {
             let series = self.series.remove(member.series.0);
             series.likeness.and_then(|likeness| self.by_likeness.remove(&likeness));
-            self.sweeps.leave(series.sweep);
+            self.sweeps.leave(series.sweep, series.trial);
         }
     }
 
@@ -134,10 +134,10 @@ impl Auto {
             review: None,
             size_in_lane: Size::default(),
             in_lanes: 0,
-            is_judged: false,
+            trial: Trial::Unstarted,
             as_hopeful: None,
             as_host: None,
-            hosts: Vec::new(),
+            hosts: VecDeque::new(),
             contests: Contests::default(),
         });
         id

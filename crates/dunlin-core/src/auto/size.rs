@@ -105,18 +105,22 @@ impl Work {
         self.is_unproven() && !self.has_had_a_turn
     }
 
-    pub(super) fn has_outlasted_trial(&self) -> bool {
-        self.age_us() > micros(TRIAL) as f64
+    /// The mean of the running tasks.
+    pub(super) fn age(&self) -> Duration {
+        Duration::from_micros(self.age_us() as u64)
+    }
+
+    /// With no guess in it.
+    pub(super) fn known_task_time(&self) -> Duration {
+        Duration::from_micros(self.proven_us() as u64).max(self.age())
     }
 
     pub(super) fn size(&self) -> Size {
-        let task_us = if self.is_unproven() {
+        self.size_at(if self.is_unproven() {
             self.limit_us.unwrap_or(GUESS_US)
         } else {
-            let mean_us = self.finished_us / self.finished.max(1) as f64;
-            mean_us.max(self.estimate_us.unwrap_or(0.0))
-        };
-        self.size_at(task_us)
+            self.proven_us()
+        })
     }
 
     pub(super) fn size_in_lane(&self) -> Size {
@@ -135,6 +139,10 @@ impl Work {
     /// No task is taken to be shorter than the running ones have already been.
     fn size_at(&self, task_us: f64) -> Size {
         Size::of(task_us.max(self.age_us()).max(1.0) * self.weight())
+    }
+
+    fn proven_us(&self) -> f64 {
+        (self.finished_us / self.finished.max(1) as f64).max(self.estimate_us.unwrap_or(0.0))
     }
 
     fn weight(&self) -> f64 {

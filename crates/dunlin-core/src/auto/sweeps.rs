@@ -3,13 +3,28 @@
 //! Each is a command that has never run, and so would try the express lane. This is what stops
 //! them, once a few have proved long there.
 
+use std::time::Duration;
+
 use rustc_hash::FxHashMap;
 use slab::Slab;
 
 use super::series::Likeness;
+use super::size::TRIAL;
 
 /// The rest stop trying when this many more have proved long than short.
 const MOST_STRIKES: u32 = 3;
+const LONGEST_TRIAL: Duration = Duration::from_secs(60);
+
+/// A series' first task is its trial, if that starts in the lane.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Trial {
+    Unstarted,
+    /// It proves long by running past this.
+    Open {
+        limit: Duration,
+    },
+    Over,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct SweepId(usize);
@@ -18,6 +33,7 @@ pub(crate) struct SweepId(usize);
 struct Sweep {
     likeness: Option<Likeness>,
     series: u32,
+    unstarted: u32,
     strikes: u32,
 }
 
@@ -30,28 +46,56 @@ pub(super) struct Sweeps {
 impl Sweeps {
     /// A series with no class is a sweep by itself.
     pub(super) fn join(&mut self, likeness: Option<Likeness>) -> SweepId {
-        let mut found =
-            |likeness| SweepId(self.all.insert(Sweep { likeness, series: 0, strikes: 0 }));
+        let mut found = |likeness| {
+            SweepId(self.all.insert(Sweep { likeness, series: 0, unstarted: 0, strikes: 0 }))
+        };
         let id = match likeness {
             Some(likeness) => {
                 *self.by_likeness.entry(likeness).or_insert_with_key(|it| found(Some(it.clone())))
             }
             None => found(None),
         };
-        self.all[id.0].series += 1;
+        let sweep = &mut self.all[id.0];
+        // One that comes when none waits may be no part of a sweep at all, and gets its chance.
+        if sweep.unstarted == 0 {
+            sweep.strikes = sweep.strikes.min(MOST_STRIKES - 1);
+        }
+        sweep.series += 1;
+        sweep.unstarted += 1;
         id
     }
 
-    pub(super) fn leave(&mut self, id: SweepId) {
+    pub(super) fn leave(&mut self, id: SweepId, mut trial: Trial) {
+        self.note_start(id, &mut trial, None);
         self.all[id.0].series -= 1;
         if self.all[id.0].series == 0 {
             self.all.remove(id.0).likeness.and_then(|likeness| self.by_likeness.remove(&likeness));
         }
     }
 
-    pub(super) fn note_trial(&mut self, id: SweepId, proved_long: bool) {
-        let strikes = &mut self.all[id.0].strikes;
-        *strikes = if proved_long { *strikes + 1 } else { strikes.saturating_sub(1) };
+    /// In the lane, a task is long if it takes half as long as the `passed_task` is known to.
+    pub(super) fn note_start(
+        &mut self,
+        id: SweepId,
+        trial: &mut Trial,
+        passed_task: Option<Duration>,
+    ) {
+        if let Trial::Unstarted = trial {
+            self.all[id.0].unstarted -= 1;
+            let open =
+                |passed: Duration| Trial::Open { limit: (passed / 2).clamp(TRIAL, LONGEST_TRIAL) };
+            *trial = passed_task.map_or(Trial::Over, open);
+        }
+    }
+
+    /// Counts a trial, if a task that has run for this long decides it.
+    pub(super) fn judge(&mut self, id: SweepId, trial: &mut Trial, ran: Duration, has_ended: bool) {
+        let Trial::Open { limit } = *trial else { return };
+        if has_ended || ran > limit {
+            let strikes = &mut self.all[id.0].strikes;
+            *strikes = if ran > limit { *strikes + 1 } else { strikes.saturating_sub(1) };
+            *trial = Trial::Over;
+        }
     }
 
     pub(super) fn has_proved_long(&self, id: SweepId) -> bool {

@@ -147,7 +147,7 @@ impl Scheduler {
         let (admission, booking) = match placement {
             Placement::Ahead => (Admission::Ahead, Booking::Nothing),
             Placement::Express => {
-                let lane = self.auto.as_ref().map_or(0, |auto| auto.lane_size(worker).0);
+                let lane = self.auto.as_ref().map_or(0, |auto| auto.lane(worker).size.0);
                 (Admission::Express { cpus: lane.div_ceil(1000) as u32 }, Booking::Whole)
             }
             _ => (Admission::Now, Booking::Whole),

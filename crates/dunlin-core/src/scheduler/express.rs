@@ -67,13 +67,13 @@ impl Scheduler {
         let Some(id) = reservation.only_worker() else { return };
         let (job, worker) = (&self.jobs[&reservation.job], &self.workers[id]);
         let room = worker.capacity.cpus.0
-            + guests(&self.jobs, worker, reservation).min(auto.lane_size(id).0);
+            + guests(&self.jobs, worker, reservation).min(auto.lane(id).size.0);
         if job.queued_as.is_some()
             && !job.spec.gang
             && room > worker.capacity.cpus.0
             && worker.booked.cpus.0 + job.spec.request.cpus.0 <= room
             && fits_but_for_cpus(worker, &job.spec.request)
-            && job.spec.request.mem <= auto.memory_free(id)
+            && job.spec.request.mem <= auto.lane(id).memory_free
         {
             self.grant(job.id, id, Placement::Express);
         }
@@ -115,7 +115,7 @@ impl Scheduler {
             let (worker, sweep) =
                 (&workers[id], |job: &LiveJob| job.member.as_ref().map(|it| auto.sweep_of(it)));
             let may_be_guest = |reservation: &Reservation| {
-                guests(jobs, worker, reservation) + job.spec.request.cpus.0 <= auto.lane_size(id).0
+                guests(jobs, worker, reservation) + job.spec.request.cpus.0 <= auto.lane(id).size.0
                     && reservation.admits_guest(now, &job.spec, id)
             };
             fits_but_for_cpus(worker, &job.spec.request)

@@ -138,7 +138,7 @@ impl Scheduler {
         if gives_up {
             self.close(id, Closure::TooManyFailures);
         }
-        self.learn(ended, holder.placement);
+        self.learn(ended);
         self.settle(id);
         self.move_between_partitions();
     }

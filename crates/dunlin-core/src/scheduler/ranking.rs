@@ -7,7 +7,7 @@ use super::Scheduler;
 use crate::auto::{Ranking, SeriesId};
 use crate::queue::{Group, Rank};
 use crate::tyrex::Tyrex;
-use crate::{Ended, JobId, JobSpec, Outcome, Placement, Policy};
+use crate::{Ended, JobId, JobSpec, MilliCpus, Outcome, Policy, WEIGHT_RATIO};
 
 impl Scheduler {
     /// Has the job's progress recorded at the next poll, and tells the policy what it could start.
@@ -63,16 +63,17 @@ impl Scheduler {
     }
 
     /// Tells the policy of a result, before the job is settled.
-    pub(super) fn learn(&mut self, ended: &Ended, placement: Placement) {
+    pub(super) fn learn(&mut self, ended: &Ended) {
         if self.auto.is_none() && self.tyrex.is_none() {
             return;
         }
         let was_cut_short = matches!(ended.outcome, Outcome::WorkerLost | Outcome::Cancelled);
         let Some(started) = ended.started.filter(|_| !was_cut_short) else { return };
-        let (id, runtime) = (ended.attempt.job, (ended.at - started).saturating_sub(ended.yielded));
+        let lost = ended.yielded - ended.yielded / WEIGHT_RATIO as u32;
+        let (id, runtime) = (ended.attempt.job, (ended.at - started).saturating_sub(lost));
         self.tyrex.iter_mut().for_each(|tyrex| tyrex.note_completion(id, runtime));
         if let Some((auto, member)) = self.auto.as_mut().zip(self.jobs[&id].member.as_ref()) {
-            auto.learn(member, runtime, placement);
+            auto.learn(member, runtime);
         }
     }
 
@@ -122,8 +123,8 @@ impl Scheduler {
     /// be starved by the other partition.
     fn open_partitions(&self) -> Vec<Group> {
         let has_room = |rank: &Rank| {
-            let (cpus, total) = (self.jobs[&rank.job].spec.request.cpus, self.workers.total.cpus);
-            let cpus = crate::MilliCpus(cpus.0 * u64::from(self.jobs[&rank.job].tasks_at_once()));
+            let (job, total) = (&self.jobs[&rank.job], self.workers.total.cpus);
+            let cpus = MilliCpus(job.spec.request.cpus.0 * u64::from(job.tasks_at_once()));
             self.tyrex.as_ref().is_some_and(|tyrex| tyrex.has_room(rank.group, cpus, total))
         };
         let firsts = Tyrex::GROUPS.into_iter().filter_map(|group| self.queue.first_in(group));

@@ -35,7 +35,7 @@ impl Scheduler {
             }
             Report::MemoryShort(short) => self.workers[worker].memory_short = *short,
             Report::MemoryFree(free) => {
-                self.auto.iter_mut().for_each(|auto| auto.set_memory_free(worker, *free));
+                self.auto.iter_mut().for_each(|auto| auto.lane_mut(worker).memory_free = *free);
             }
             Report::Leaving => self.see_off(worker),
             Report::Probing { deal, report } => self.handle_probes(worker, *deal, report),

@@ -9,8 +9,9 @@ use plotters::prelude::*;
 const SIZE: (u32, u32) = (520, 300);
 const GRID: RGBColor = RGBColor(228, 230, 234);
 const INK: RGBColor = RGBColor(80, 86, 96);
-/// Okabe and Ito's, which stay apart for colour-blind readers, less their yellow.
-pub(super) const COLOURS: [RGBColor; 7] = [
+/// Okabe and Ito's, which stay apart for colour-blind readers, with olive for their yellow,
+/// and a grey.
+pub(super) const COLOURS: [RGBColor; 9] = [
     RGBColor(0, 114, 178),
     RGBColor(213, 94, 0),
     RGBColor(0, 158, 115),
@@ -18,6 +19,8 @@ pub(super) const COLOURS: [RGBColor; 7] = [
     RGBColor(230, 159, 0),
     RGBColor(86, 180, 233),
     RGBColor(0, 0, 0),
+    RGBColor(153, 153, 51),
+    RGBColor(150, 150, 150),
 ];
 /// A logarithmic axis stops here.
 const LEAST_LOGGED: f64 = 1e-4;
@@ -31,20 +34,35 @@ struct Axis<'a, R> {
     label: &'a dyn Fn(&f64) -> String,
 }
 
-/// Each series is a time in seconds, and the share of jobs that took no longer.
-pub(super) fn distributions(series: &[Series]) -> String {
+/// Each series is a value, and the share of jobs that had no more.
+pub(super) fn distributions(title: &str, series: &[Series]) -> String {
     let series: Vec<Series> = series
         .iter()
         .map(|it| it.iter().map(|(x, y)| (x.max(LEAST_LOGGED), *y)).collect())
         .collect();
     let range = decades(series.iter().flatten().map(|(x, _)| *x)).log_scale();
-    let x = Axis { title: "completion time, seconds", range, label: &short_number };
-    let y = Axis { title: "jobs complete", range: 0.0..1.0, label: &percent };
+    let x = Axis { title, range, label: &short_number };
+    let y = Axis { title: "jobs", range: 0.0..1.0, label: &percent };
     svg(|area| plot(area, x, y, &series, Marks::Lines))
 }
 
 /// Each series is a time in seconds, and a share.
 pub(super) fn shares_over_time(series: &[Series]) -> String {
+    over_time(Axis { title: "CPUs in use", range: 0.0..1.0, label: &percent }, series)
+}
+
+/// Each series is a time in seconds, and an amount that holds until the next.
+pub(super) fn steps_over_time(title: &str, series: &[Series]) -> String {
+    let stepped = |points: &Series| -> Series {
+        let steps = points.windows(2).flat_map(|pair| [pair[0], (pair[1].0, pair[0].1)]);
+        steps.chain(points.last().copied()).collect()
+    };
+    let most = series.iter().flatten().map(|(_, y)| *y).fold(1.0, f64::max);
+    let y = Axis { title, range: 0.0..most * 1.05, label: &short_number };
+    over_time(y, &series.iter().map(stepped).collect::<Vec<_>>())
+}
+
+fn over_time(y: Axis<Range<f64>>, series: &[Series]) -> String {
     let end = series.iter().flatten().map(|(x, _)| *x).fold(0.001, f64::max);
     let units = [(86_400.0, "days"), (3600.0, "hours"), (60.0, "minutes")];
     let (scale, unit) =
@@ -53,7 +71,6 @@ pub(super) fn shares_over_time(series: &[Series]) -> String {
         series.iter().map(|it| it.iter().map(|(x, y)| (x / scale, *y)).collect()).collect();
     let title = format!("{unit} since the first job");
     let x = Axis { title: &title, range: 0.0..end / scale, label: &short_number };
-    let y = Axis { title: "CPUs in use", range: 0.0..1.0, label: &percent };
     svg(|area| plot(area, x, y, &series, Marks::Lines))
 }
 

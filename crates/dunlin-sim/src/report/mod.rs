@@ -26,6 +26,15 @@ const FIGURES: [Figure; 6] = [
     Figure { name: "slowdown", of: |metrics| metrics.bounded_slowdown.mean },
 ];
 
+/// The last two are Tyrex's alone.
+const SLOWDOWNS: [Figure; 5] = [
+    Figure { name: "p50", of: |metrics| metrics.slowdown.p50 },
+    Figure { name: "p95", of: |metrics| metrics.slowdown.p95 },
+    Figure { name: "variability", of: |metrics| metrics.variability },
+    Figure { name: "first", of: |metrics| Some(metrics.partitions?.first as f64) },
+    Figure { name: "second", of: |metrics| Some(metrics.partitions?.second as f64) },
+];
+
 /// One policy on one variant: its run for each seed.
 #[derive(Clone, Copy)]
 struct Row<'a> {
@@ -135,11 +144,10 @@ impl<'a> Summary<'a> {
             seeds => format!(" Means of {seeds} seeds."),
         };
         let caption = format!("Completion and wait in seconds, and mean bounded slowdown.{seeds}");
-        let mut tables = vec![self.table(
-            caption,
-            &["CPUs used", "jobs"][..1 + usize::from(jobs_differ)],
-            figures,
-        )];
+        let names = FIGURES.map(|figure| figure.name);
+        let more = &["CPUs used", "jobs"][..1 + usize::from(jobs_differ)];
+        let mut tables =
+            vec![self.table(caption, &[&names, more].concat(), figures), self.slowdowns()];
 
         if self.rows.len() > 1 {
             let compared = (0..self.rows.len()).filter(|index| self.baseline_of(*index) != *index);
@@ -147,22 +155,34 @@ impl<'a> Summary<'a> {
                 self.rows[index].heading().chain(self.ratios(index).map(show)).collect()
             });
             let caption = format!("Ratios to {}. Below 1 is better.", self.baseline_name());
-            tables.push(self.table(caption, &[], ratios));
+            tables.push(self.table(caption, &names, ratios));
         }
         tables
+    }
+
+    /// Variability alone would reward making every job slow, so it is never shown alone.
+    fn slowdowns(&self) -> Table {
+        let has_partitions = self.rows.iter().any(|row| row.first.metrics.partitions.is_some());
+        let figures = &SLOWDOWNS[..if has_partitions { 5 } else { 3 }];
+        let cells = |row: &Row| {
+            row.heading().chain(figures.iter().map(|it| show(row.mean(it.of)))).collect()
+        };
+        let partitions =
+            if has_partitions { " Jobs by the partition that they ended in." } else { "" };
+        let caption = format!("Slowdown, and its variability: p95 over p50.{partitions}");
+        let names: Vec<_> = figures.iter().map(|figure| figure.name).collect();
+        self.table(caption, &names, self.rows.iter().map(cells))
     }
 
     fn table(
         &self,
         caption: String,
-        more: &[&str],
+        columns: &[&str],
         rows: impl Iterator<Item = Vec<String>>,
     ) -> Table {
         let labels = &self.rows[0].first.labels;
         let names = labels.iter().map(|(name, _)| name.as_str()).chain(["policy"]);
-        let names =
-            names.chain(FIGURES.iter().map(|figure| figure.name)).chain(more.iter().copied());
-        let header = names.map(String::from).collect();
+        let header = names.chain(columns.iter().copied()).map(String::from).collect();
         Table {
             caption,
             headings: labels.len() + 1,

@@ -1,5 +1,6 @@
 //! The HTML report: one file, with no script and nothing to fetch. `maud` escapes all its text.
 
+use dunlin_core::Partitions;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::charts::{self, COLOURS, Marks, Series};
@@ -41,9 +42,9 @@ pub fn page(trace_name: &str, remarks: &[String], summary: &Summary) -> String {
                 @if left_out > 0 { p { (left_out) " more sets of charts are left out." } }
                 footer {
                     "Completion is from a job's submit to the end of its last task, and wait is to \
-                     the start of its first. Bounded slowdown is completion over the job's time \
-                     alone on the cluster, or over 10 s if that is longer. Use over time is of the \
-                     first seed. Made by Dunlin " (env!("CARGO_PKG_VERSION")) "."
+                     the start of its first. Slowdown is completion over the job's time alone on \
+                     the cluster; bounded slowdown takes that as at least 10 s. Charts over time are \
+                     of the first seed. Made by Dunlin " (env!("CARGO_PKG_VERSION")) "."
                 }
             }
         }
@@ -102,14 +103,29 @@ fn section(summary: &Summary, indices: &[usize]) -> Markup {
         false => row.first.policy.to_string(),
     });
     let variant = rows().next().map(|row| row.variant_name()).filter(|_| !compares_variants);
-    let completion = |of: fn(&Metrics) -> &Distribution| -> Option<String> {
+    let spread = |title: &str, of: fn(&Metrics) -> &Distribution| -> Option<String> {
         let curve = |row: super::Row| -> Series {
             let at = |percent: usize| row.mean(|it| of(it).percentiles.get(percent).copied());
             (0..=100).filter_map(|percent| Some((at(percent)?, percent as f64 / 100.0))).collect()
         };
         let curves: Vec<_> = rows().map(curve).collect();
-        curves.iter().any(|curve| !curve.is_empty()).then(|| charts::distributions(&curves))
+        curves.iter().any(|curve| !curve.is_empty()).then(|| charts::distributions(title, &curves))
     };
+    let completion = |of| spread("completion time, seconds", of);
+    let tyrex = |title: &str, of: fn(Partitions) -> Option<f64>| -> Option<String> {
+        let line = |row: super::Row| -> Series {
+            let points = row.first.metrics.partitions_over_time.points();
+            points.filter_map(|(at, partitions)| Some((at, of(partitions)?))).collect()
+        };
+        let lines: Vec<_> = rows().map(line).collect();
+        lines.iter().any(|line| !line.is_empty()).then(|| charts::steps_over_time(title, &lines))
+    };
+    let optional = [
+        ("Slowdown", spread("completion over time alone", |it| &it.slowdown)),
+        ("Tyrex's first partition", tyrex("jobs", |it| Some(it.jobs[0] as f64))),
+        ("Tyrex's second partition", tyrex("jobs", |it| Some(it.jobs[1] as f64))),
+        ("Tyrex's timer", tyrex("seconds of work", |it| Some(it.timer?.as_secs_f64()))),
+    ];
     let busy: Vec<_> = rows().map(|row| row.first.metrics.utilization_over_time.clone()).collect();
     let ratios: Vec<_> = indices.iter().map(|index| summary.ratios(*index).to_vec()).collect();
     html! {
@@ -119,6 +135,7 @@ fn section(summary: &Summary, indices: &[usize]) -> Markup {
             @if let Some(svg) = completion(|it| &it.completion.short) { (chart("Short jobs", svg)) }
             @if let Some(svg) = completion(|it| &it.completion.long) { (chart("Long jobs", svg)) }
             (chart("Utilisation", charts::shares_over_time(&busy)))
+            @for (title, svg) in optional { @if let Some(svg) = svg { (chart(title, svg)) } }
             @if summary.rows.len() > 1 {
                 (chart(
                     &format!("Ratios to {}", summary.baseline_name()),

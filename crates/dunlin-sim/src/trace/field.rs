@@ -18,10 +18,9 @@ pub(super) fn quoted(text: &str) -> String {
     }
 }
 
-/// A log tells a job's program at most, and not its arguments. Either may be empty.
-pub(super) fn origin(user: &str, program: &str) -> Origin {
-    let digest = |text: &str| (!text.is_empty()).then(|| FxBuildHasher.hash_one(text));
-    Origin { user: UserId(digest(user).unwrap_or(0)), command: None, class: digest(program) }
+pub(super) fn origin(user: &str, class: Option<&str>, command: Option<&str>) -> Origin {
+    let digest = |text: &str| FxBuildHasher.hash_one(text);
+    Origin { user: UserId(digest(user)), command: command.map(digest), class: class.map(digest) }
 }
 
 pub(super) fn number(what: &str, text: &str) -> Result<f64, String> {

@@ -57,7 +57,7 @@ fn parse(line: &str, runtimes: &mut Vec<u64>) -> Result<TraceJob, Unusable> {
     Ok(TraceJob {
         cpus: cpus("processors", width.ok_or(Unusable::Because("no processors"))?)?,
         // With no executable, a user's jobs of one request are still alike.
-        origin: origin(fields[11], fields[13]),
+        origin: origin(fields[11], Some(fields[13]), None),
         logged_start: field(3, "wait")?.map(|wait| instant("start", submit + wait)).transpose()?,
         time_limit: request.transpose()?.map(Duration::from_micros),
         ..TraceJob::new(fields[0], instant("submit time", submit)?)

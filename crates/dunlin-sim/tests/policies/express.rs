@@ -115,13 +115,24 @@ fn the_lane_shares_no_memory_or_gpu() {
 fn a_sweep_leaves_half_the_lane_and_stops_trying_once_three_have_proved_long() {
     let mut cluster = busy(4);
     let sweep: Vec<_> = (0..9)
-        .map(|n| cluster.add(running(&format!("train {n}"), job(1, 1)), takes(5.0)))
+        .map(|n| cluster.add(running(&format!("train {n}"), job(1, 1)), takes(25.0)))
         .collect();
     let other = cluster.add(running("ls", job(1, 1)), takes(0.1));
-    cluster.run_for(secs(30.0));
+    cluster.run_for(secs(80.0));
     assert_eq!(why_no_lane(&cluster, sweep[3]), Some(NoLane::ProvedLong));
     assert_eq!(cluster.starts(other), [2]);
-    assert_eq!([0, 1, 2, 3].map(|n| cluster.starts(sweep[n])[0]), [2, 7, 12, 100]);
+    assert_eq!([0, 1, 2, 3].map(|n| cluster.starts(sweep[n])[0]), [2, 27, 52, 100]);
+}
+
+#[test]
+fn jobs_that_come_one_by_one_keep_the_lane_even_if_those_before_were_long() {
+    let mut cluster = worker(Auto, 1);
+    cluster.add(running("sleep 1e6", job(99, 1)), takes(1e6));
+    for round in 0..9 {
+        let job = cluster.add(running("sleep 70", job(1, 1)), takes(70.0));
+        cluster.run_for(secs(100.0));
+        assert_eq!(cluster.disk.state(job), Some(JobState::Succeeded), "round {round}");
+    }
 }
 
 #[test]

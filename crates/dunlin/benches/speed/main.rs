@@ -3,6 +3,7 @@
 //! `cargo bench --bench speed -- latency peers` runs only those named. It fails if a target is
 //! missed.
 
+mod express;
 mod peers;
 mod rig;
 mod verdict;
@@ -20,7 +21,6 @@ use crate::rig::{Rig, median, medians, megabytes, program, scratch, seconds, she
 use crate::verdict::at_most;
 
 const TASKS: u32 = 5000;
-const BLOCKER: &str = "submit --cpus 2 --priority 1 -- sleep 3600";
 
 /// Returns whether it met its targets.
 type Benchmark = fn() -> bool;
@@ -28,8 +28,9 @@ type Benchmark = fn() -> bool;
 fn main() -> ExitCode {
     let chosen: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
     let is_chosen = |name: &str| chosen.is_empty() || chosen.iter().any(|word| word == name);
-    let all: [(_, Benchmark); 5] = [
+    let all: [(_, Benchmark); 6] = [
         ("array", array),
+        ("express", express::short_jobs),
         ("latency", latency),
         ("million", million),
         ("queue", queue),
@@ -40,6 +41,11 @@ fn main() -> ExitCode {
         peers::compare();
     }
     if missed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+/// Submits a job that holds up all those of a lower priority, and returns its id.
+fn block(rig: &Rig, priority: i32) -> String {
+    rig.output(&format!("submit --cpus 2 --priority {priority} -- sleep 3600"))
 }
 
 fn xargs() -> f64 {
@@ -89,7 +95,7 @@ fn million() -> bool {
     let added = megabytes(server, "VmHWM") - before;
     rig.output(&format!("cancel {running}"));
 
-    rig.output(BLOCKER);
+    block(&rig, 1);
     let (many, one) = medians(
         51,
         || seconds(&mut rig.command(submit)),
@@ -110,12 +116,14 @@ fn million() -> bool {
 fn queue() -> bool {
     let [mut deep, mut shallow] = [99_000, 0].map(|backlog| {
         let rig = Rig::start();
-        let mut blocker = rig.output(BLOCKER);
+        let mut priority = 100;
+        let mut blocker = block(&rig, priority);
         submit_separately(&rig, backlog, 0);
         // A thousand more go between two blockers, so the backlog is still there next round.
         move || {
-            let last = submit_separately(&rig, 1000, 1);
-            let open = std::mem::replace(&mut blocker, rig.output(BLOCKER));
+            priority -= 2;
+            let last = submit_separately(&rig, 1000, priority + 1);
+            let open = std::mem::replace(&mut blocker, block(&rig, priority));
             let start = Instant::now();
             rig.output(&format!("cancel {open}"));
             rig.output(&format!("wait {last}"));

@@ -15,8 +15,12 @@ pub(crate) struct Rig {
 impl Rig {
     /// Every setting but the two CPUs is the default.
     pub(crate) fn start() -> Self {
+        Self::with("worker.cpus = 2")
+    }
+
+    pub(crate) fn with(settings: &str) -> Self {
         let rig = Self { dir: scratch() };
-        fs::write(rig.dir.path().join("dunlin.toml"), "worker.cpus = 2").unwrap();
+        fs::write(rig.dir.path().join("dunlin.toml"), settings).unwrap();
         rig.output("run --array 1-4 -- true");
         rig
     }

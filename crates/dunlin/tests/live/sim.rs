@@ -88,7 +88,7 @@ fn the_page_fetches_nothing_and_keeps_names_as_text() {
     lab.dunlin("sim jobs <img>.csv --cpus 2,4 --policy fifo,fair --html page").succeeds();
     let page = lab.read("page");
     assert!(page.contains("&lt;img&gt;.csv") && page.contains("&lt;script&gt;"));
-    assert_eq!(page.matches("<svg").count(), 4 + 2 * 4);
+    assert_eq!(page.matches("<svg").count(), 4 + 2 * 5);
     for markup in ["<img", "<script", "src=", "href=", "url("] {
         assert!(!page.contains(markup), "{markup}");
     }

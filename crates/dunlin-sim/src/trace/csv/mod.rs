@@ -15,8 +15,20 @@ use super::field::quoted;
 use super::text::{MAX_LINE_BYTES, Text};
 use super::{TraceError, TraceJob};
 
-const COLUMNS: [&str; 9] =
-    ["job", "submit", "runtime", "tasks", "cpus", "mem", "estimate", "time_limit", "priority"];
+const COLUMNS: [&str; 12] = [
+    "job",
+    "submit",
+    "runtime",
+    "tasks",
+    "cpus",
+    "mem",
+    "estimate",
+    "time_limit",
+    "priority",
+    "user",
+    "class",
+    "command",
+];
 /// How far down the header may be, below a title.
 const MAX_TITLE_LINES: usize = 50;
 

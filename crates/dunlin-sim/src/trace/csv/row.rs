@@ -10,7 +10,7 @@ use dunlin_core::units::parse_duration;
 
 use super::{COLUMNS, Decimal, Header};
 use crate::trace::TraceJob;
-use crate::trace::field::{cpus, date_time, instant, micros, number, quoted, task_count};
+use crate::trace::field::{cpus, date_time, instant, micros, number, origin, quoted, task_count};
 
 /// From 2000 to 2050.
 const SPREADSHEET_DAYS: Range<f64> = 36_526.0..54_789.0;
@@ -42,6 +42,11 @@ impl Row<'_> {
         }
         let mem = self.value("mem")?.map(|mem| mem.parse().map_err(|error| format!("mem {error}")));
         let job = TraceJob {
+            origin: origin(
+                self.cell("user").unwrap_or_default(),
+                self.cell("class"),
+                self.cell("command"),
+            ),
             tasks: task_count("tasks", self.number("tasks")?.unwrap_or(1.0))?,
             cpus: cpus("cpus", self.number("cpus")?.unwrap_or(1.0))?,
             mem: mem.transpose()?.unwrap_or_default(),

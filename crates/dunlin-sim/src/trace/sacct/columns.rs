@@ -65,16 +65,22 @@ pub(super) struct Columns {
     len: usize,
     /// For each of `READ`.
     places: [Option<usize>; READ.len()],
+    /// Apart from those, since anything could be a name.
+    user: Option<usize>,
     /// The runs of columns between free text. Within one, extra separators shift all alike.
     runs: Vec<Range<usize>>,
 }
 
-pub(super) struct Fields<'a>([&'a str; READ.len()]);
+pub(super) struct Fields<'a> {
+    read: [&'a str; READ.len()],
+    /// Empty if it can't be found.
+    pub(super) user: &'a str,
+}
 
 impl<'a> Fields<'a> {
     /// Empty if the export lacks the column.
     pub(super) fn get(&self, name: &str) -> &'a str {
-        READ.iter().position(|(read, _)| *read == name).map_or("", |index| self.0[index])
+        READ.iter().position(|(read, _)| *read == name).map_or("", |index| self.read[index])
     }
 
     pub(super) fn is_step(&self) -> bool {
@@ -118,6 +124,7 @@ impl Columns {
         Self {
             len: names.len(),
             places: READ.map(|(read, _)| names.iter().position(|it| it.eq_ignore_ascii_case(read))),
+            user: names.iter().position(|it| it.eq_ignore_ascii_case("User")),
             runs: names.split(is_free).map(to_range).collect(),
         }
     }
@@ -143,7 +150,7 @@ impl Columns {
         };
         Err(format!(
             "this sacct export has {lack}; export it again with \
-             --format JobID,Submit,Start,End,Elapsed,State,NCPUS,NNodes,ReqMem,Timelimit"
+             --format JobID,User,Submit,Start,End,Elapsed,State,NCPUS,NNodes,ReqMem,Timelimit"
         ))
     }
 
@@ -152,7 +159,8 @@ impl Columns {
     pub(super) fn split<'a>(&self, record: &'a str) -> Result<Fields<'a>, String> {
         let fields: Vec<_> = record.split('|').collect();
         let (extra, mut shift) = (fields.len() - self.len, 0);
-        let mut found = Fields([""; READ.len()]);
+        let user = self.user.filter(|_| extra == 0).map_or("", |place| fields[place].trim());
+        let mut found = Fields { read: [""; READ.len()], user };
         for run in &self.runs {
             if found.is_step() || !self.places.iter().flatten().any(|place| run.contains(place)) {
                 continue;
@@ -165,8 +173,11 @@ impl Columns {
                     return Err(format!("it has {extra} separators too many, in unclear places"));
                 };
                 shift = only;
+                if let Some(place) = self.user.filter(|place| run.contains(place)) {
+                    found.user = fields[place + shift].trim();
+                }
             }
-            for (field, place) in found.0.iter_mut().zip(self.places) {
+            for (field, place) in found.read.iter_mut().zip(self.places) {
                 if let Some(place) = place.filter(|place| run.contains(place)) {
                     *field = fields[place + shift].trim();
                 }

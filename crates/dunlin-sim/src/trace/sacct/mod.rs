@@ -13,7 +13,7 @@ use rustc_hash::FxHashSet;
 
 use self::columns::{Columns, Fields};
 use super::builder::{Builder, Unusable};
-use super::field::cpus;
+use super::field::{cpus, origin};
 use super::text::{Lines, MAX_LINE_BYTES};
 use super::{TraceError, TraceJob};
 
@@ -157,6 +157,7 @@ fn parse(fields: &Fields, runtimes: &mut Vec<u64>) -> Result<TraceJob, Unusable>
     }
     let (tasks, max_running) = values::array(fields.id())?;
     Ok(TraceJob {
+        origin: origin(fields.user, Some(""), None),
         tasks,
         max_running,
         cpus: cpus("the CPU count", width)?,
