@@ -37,8 +37,8 @@ fn stays_listed(lane: &mut Lane, series: SeriesId) -> bool {
 }
 
 impl Auto {
-    /// The first of the series' hosts that `suits`, from the latest. Each that doesn't costs one
-    /// of the `budget`, and goes to the back, so that the next search tries others.
+    /// The first of the series' hosts that `suits`. Each that doesn't costs one of the `budget`,
+    /// and goes to the back, so that the next search tries others.
     pub(super) fn find_host(
         &mut self,
         id: SeriesId,
@@ -46,13 +46,13 @@ impl Auto {
         mut suits: impl FnMut(&Self, WorkerId) -> bool,
     ) -> Option<WorkerId> {
         for _ in 0..self.series[id.0].hosts.len() {
-            let worker = *self.series[id.0].hosts.back().filter(|_| *budget > 0)?;
+            let worker = *self.series[id.0].hosts.front().filter(|_| *budget > 0)?;
             if !stays_listed(&mut self.lanes[worker.0 as usize], id) {
-                self.series[id.0].hosts.pop_back();
+                self.series[id.0].hosts.pop_front();
             } else if suits(self, worker) {
                 return Some(worker);
             } else {
-                self.series[id.0].hosts.rotate_right(1);
+                self.series[id.0].hosts.rotate_left(1);
                 *budget -= 1;
             }
         }
