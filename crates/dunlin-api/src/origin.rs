@@ -12,13 +12,13 @@ use crate::Submission;
 const SCRIPTS: [&str; 11] = ["R", "jar", "jl", "js", "m", "pl", "py", "r", "rb", "sbatch", "sh"];
 
 impl Submission {
-    pub(crate) fn origin(&self, owner: &str) -> Origin {
-        // Under `{}`, other tasks make other commands.
+    pub(crate) fn origin(&self, owner: &str, has_lines: bool) -> Origin {
+        // Under `{}`, other tasks make other commands, and other lines always may.
         let tasks = self.array.as_ref().filter(|_| self.command.iter().any(|it| it.contains("{}")));
         let class = self.class.as_ref().map_or_else(|| digest(shape(&self.command)), digest);
         Origin {
             user: UserId(digest(owner)),
-            command: Some(digest((&self.command, tasks))),
+            command: (!has_lines).then(|| digest((&self.command, tasks))),
             class: Some(class),
         }
     }

@@ -132,12 +132,13 @@ impl Submission {
         array.map_err(|error| ErrorKind::Invalid.because(error))
     }
 
-    pub fn spec(&self, owner: &str) -> Result<JobSpec, ApiError> {
+    /// `has_lines` says whether [`accept`](Self::accept) took any.
+    pub fn spec(&self, owner: &str, has_lines: bool) -> Result<JobSpec, ApiError> {
         let array = self.task_numbers()?;
         let after = self.after.iter().map(|&on| Dependency { on, needs_success: true });
         let after_any = self.after_any.iter().map(|&on| Dependency { on, needs_success: false });
         Ok(JobSpec {
-            origin: self.origin(owner),
+            origin: self.origin(owner, has_lines),
             tasks: array.tasks(),
             request: self.request()?,
             time_limit: self

@@ -94,16 +94,22 @@ impl State {
                     None => "its own tasks hold the most".into(),
                 };
                 let is_ranked = !self.scheduler.rules().policy.probes();
-                let place = is_ranked.then(|| format!(", and {}", count_earlier(before)));
-                let (free, place) = (shortfall.available(), place.unwrap_or_default());
-                let lane = lane.map(|lane| format!(". {}", explain_lane(lane))).unwrap_or_default();
-                let message = format!(
-                    "{it} needs {shortfall}, and {worker} has {free} free; {held}{place}{lane}"
+                let free = shortfall.available();
+                let mut message =
+                    format!("{it} needs {shortfall}, and {worker} has {free} free; {held}");
+                if is_ranked {
+                    message += &format!(", and {}", count_earlier(before));
+                }
+                let (cause, way_in) = lane.map(explain_lane).unzip();
+                message.extend(
+                    cause.map(|cause| format!(". It can't take the express lane: {cause}")),
                 );
+
                 let option = shortfall.option_and_setting().0;
                 let remedy = other.map(|holder| {
                     let pass = if is_ranked && before > 0 { " or a higher --priority" } else { "" };
-                    format!("wait for job {holder} or cancel it, or submit again with a lower {option}{pass}")
+                    let plain = || format!("wait for job {holder} or cancel it, or submit again with a lower {option}{pass}");
+                    way_in.flatten().unwrap_or_else(plain)
                 });
                 ("resources", message, remedy, other.into_iter().collect())
             }
@@ -145,9 +151,12 @@ impl State {
                 )),
             ),
             Wait::Partition { is_first, cpus } => {
-                let which = if is_first { "first" } else { "second" };
-                let message = format!("{it} would fit, but Tyrex's {which} partition is full");
-                let remedy = format!("tyrex.capacity gives it {cpus} of the CPUs");
+                let (which, change) =
+                    if is_first { ("first", "raise") } else { ("second", "lower") };
+                let message = format!(
+                    "{it} would fit, but Tyrex's {which} partition, with {cpus} of the CPUs, is full"
+                );
+                let remedy = format!("wait, or {change} tyrex.capacity");
                 plain("partition", message, Some(remedy))
             }
             Wait::Queue { before } => plain(
@@ -185,17 +194,31 @@ fn explain_end(row: &JobRow, still_failed: impl FnOnce() -> Option<JobId>) -> Ex
     ("ended", message, remedy, blocked_by.into_iter().collect())
 }
 
-fn explain_lane(lane: NoLane) -> String {
-    let cause = match lane {
-        NoLane::Follows(job) => &format!("it goes after job {job}, which has the same command"),
-        NoLane::TooWide(cpus) => &format!("it needs more than the lane's {cpus} CPUs"),
-        NoLane::Full => "the lane is full",
-        NoLane::ProvedLong => "several jobs like it have proved long there",
-        NoLane::Memory => "too little memory is free in fact",
-        NoLane::NotSmaller => "nothing that runs has twice its work left",
-        NoLane::Others => "the rest of the lane is kept for other work",
-    };
-    format!("It can't take the express lane: {cause}")
+/// The cause, and what would open the lane.
+fn explain_lane(lane: NoLane) -> (String, Option<String>) {
+    let submit_with = |option: &str| Some(format!("submit it again with {option}"));
+    let estimate = submit_with("an --estimate, if it is short");
+    match lane {
+        NoLane::Follows(job) => {
+            (format!("it goes after job {job}, which has the same command"), None)
+        }
+        NoLane::TooWide(cpus) => ("it is too wide".into(), submit_with(&format!("--cpus {cpus}"))),
+        NoLane::NotSmaller => ("nothing that runs has twice its work left".into(), estimate),
+        NoLane::ProvedLong => ("several jobs like it have proved long there".into(), estimate),
+        NoLane::Sibling(job) => {
+            (format!("job {job}, which is like it, is still on trial there"), estimate)
+        }
+        NoLane::Full(job) => {
+            (format!("it is full, with job {job}"), Some(format!("wait for job {job}")))
+        }
+        NoLane::Memory => ("too little memory is unused".into(), submit_with("a lower --mem")),
+        NoLane::Priority => {
+            ("you have jobs of a higher priority".into(), submit_with("their --priority"))
+        }
+        NoLane::OutOfTurn => ("other jobs go before it".into(), estimate),
+        NoLane::Shares => ("that would take from another user's share".into(), None),
+        NoLane::Reserved => ("that would delay a job with a reservation".into(), None),
+    }
 }
 
 fn tell_yields(yielding: &[Yielding], is_array: bool) -> Option<String> {
@@ -219,7 +242,7 @@ fn name_jobs(jobs: &[JobId]) -> String {
 
 fn count_earlier(jobs: usize) -> String {
     match jobs {
-        0 => "it is first in the queue".into(),
+        0 => "no job is queued before it".into(),
         1 => "1 job is queued before it".into(),
         _ => format!("{jobs} jobs are queued before it"),
     }

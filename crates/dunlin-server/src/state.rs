@@ -68,7 +68,7 @@ impl State {
         submission: Submission,
         lines: &[String],
     ) -> Result<JobId, Fault> {
-        let spec = submission.spec(&self.user)?;
+        let spec = submission.spec(&self.user, !lines.is_empty())?;
         if let Some(id) = self.store.job_with_key(&self.user, submission.key.as_deref())? {
             return Ok(id);
         }

@@ -183,3 +183,18 @@ fn bad_input_is_refused_with_its_cause() {
         assert!(message.starts_with(cause), "{message}");
     }
 }
+
+#[test]
+fn logs_and_csv_tell_users_apart() {
+    let swf = |user| format!("1 0 0 5 1 -1 -1 1 9 -1 1 {user} 1 -1 -1 -1 -1 -1\n");
+    let sacct = |(id, user, name)| format!("{id}|{name}|{user}|1970-01-01T00:01:00|00:00:05|1\n");
+    for text in [
+        ["7", "8", "7"].map(swf).concat(),
+        "submit,runtime,User\n0,5,ada\n0,5,bo\n0,5, ada\n".into(),
+        "JobID|JobName|User|Submit|Elapsed|NCPUS\n".to_owned()
+            + &[(1, "ada", "a"), (2, "bo", "b"), (3, "ada", "c|d")].map(sacct).concat(),
+    ] {
+        let users: Vec<_> = read(&text).jobs.iter().map(|job| job.origin.user).collect();
+        assert!(users[0] != users[1] && users[0] == users[2], "{text}");
+    }
+}

@@ -40,7 +40,7 @@ pub(crate) struct JobOptions {
     /// A time limit, such as 90s, 2h5m or 1:30:00
     #[arg(long, value_name = "DURATION", value_parser = parse_duration, help_heading = RESOURCES)]
     time: Option<Duration>,
-    /// How long it should take, which lets it fill a gap. Nothing is killed for passing it
+    /// How long it should take, which ranks it and lets it fill a gap. It is not a limit
     #[arg(long, value_name = "DURATION", value_parser = parse_duration, help_heading = RESOURCES)]
     estimate: Option<Duration>,
     /// Signal the command this long before its time limit, such as USR1@60s
@@ -79,7 +79,7 @@ pub(crate) struct JobOptions {
     /// A name to list it by [default: the program's]
     #[arg(long, help_heading = CONTEXT)]
     name: Option<String>,
-    /// A label for jobs that resemble each other, kept in their history
+    /// Marks jobs as one sweep, where their commands do not show it
     #[arg(long, help_heading = CONTEXT)]
     class: Option<String>,
     /// If one of your jobs has this key, use that job and submit nothing

@@ -12,6 +12,8 @@ use super::lane::Lane;
 use super::series::SeriesId;
 use crate::WorkerId;
 
+const MANY_TASKS: usize = 16;
+
 /// Drops repeats and those that fail the test, once there are many more workers than `tasks`.
 pub(super) fn prune(
     workers: &mut VecDeque<WorkerId>,
@@ -26,31 +28,38 @@ pub(super) fn prune(
     }
 }
 
-/// If the lane is full, the worker is listed again when it no longer is.
-fn stays_listed(lane: &mut Lane, series: SeriesId) -> bool {
-    let has_room = lane.has_room();
-    let mut seats = lane.seats.iter_mut().filter(|seat| seat.series == series);
-    if !has_room {
-        seats.by_ref().for_each(|seat| seat.is_listed = false);
+impl Lane {
+    /// A worker with many tasks stays listed while its lane is full, since listing them all again
+    /// would cost more than passing it over.
+    fn is_listable(&self) -> bool {
+        self.has_room() || self.size.0 > 0 && self.seats.len() > MANY_TASKS
     }
-    seats.any(|seat| seat.is_listed)
+
+    fn keeps_listed(&mut self, series: SeriesId) -> bool {
+        let is_listable = self.is_listable();
+        let mut seats = self.seats.iter_mut().filter(|seat| seat.series == series);
+        if !is_listable {
+            seats.by_ref().for_each(|seat| seat.is_listed = false);
+        }
+        seats.any(|seat| seat.is_listed)
+    }
 }
 
 impl Auto {
-    /// The first of the series' hosts that `suits`. Each that doesn't costs one of the `budget`,
-    /// and goes to the back, so that the next search tries others.
-    pub(super) fn find_host(
+    /// The first of the series' hosts where `try_on` finds something. Each where it doesn't costs
+    /// one of the budget, down to its floor, and goes to the back so that the next search tries others.
+    pub(super) fn find_host<T>(
         &mut self,
         id: SeriesId,
-        budget: &mut usize,
-        mut suits: impl FnMut(&Self, WorkerId) -> bool,
-    ) -> Option<WorkerId> {
+        (budget, floor): (&mut usize, usize),
+        mut try_on: impl FnMut(&Self, WorkerId) -> Option<T>,
+    ) -> Option<(WorkerId, T)> {
         for _ in 0..self.series[id.0].hosts.len() {
-            let worker = *self.series[id.0].hosts.front().filter(|_| *budget > 0)?;
-            if !stays_listed(&mut self.lanes[worker.0 as usize], id) {
+            let worker = *self.series[id.0].hosts.front().filter(|_| *budget > floor)?;
+            if !self.lanes[worker.0 as usize].keeps_listed(id) {
                 self.series[id.0].hosts.pop_front();
-            } else if suits(self, worker) {
-                return Some(worker);
+            } else if let Some(found) = try_on(self, worker) {
+                return Some((worker, found));
             } else {
                 self.series[id.0].hosts.rotate_left(1);
                 *budget -= 1;
@@ -60,23 +69,30 @@ impl Auto {
         None
     }
 
+    /// Returns whether the seat's series has gained a host.
+    pub(super) fn list_seat(&mut self, worker: WorkerId, place: usize) -> bool {
+        let lane = &mut self.lanes[worker.0 as usize];
+        if lane.seats[place].is_listed || !lane.is_listable() {
+            return false;
+        }
+        lane.seats[place].is_listed = true;
+        let hosts = &mut self.series[lane.seats[place].series.0].hosts;
+        hosts.extend((hosts.back() != Some(&worker)).then_some(worker));
+        true
+    }
+
     /// Call this when the lane may have room again.
     pub(super) fn list_as_host(&mut self, worker: WorkerId) {
-        let lane = &mut self.lanes[worker.0 as usize];
-        let has_room = lane.has_room();
-        for seat in lane.seats.iter_mut().filter(|seat| has_room && !seat.is_listed) {
-            seat.is_listed = true;
-            let hosts = &mut self.series[seat.series.0].hosts;
-            if hosts.back() != Some(&worker) {
-                hosts.push_back(worker);
-                self.stale.push(seat.series);
+        for place in 0..self.lane(worker).seats.len() {
+            if self.list_seat(worker, place) {
+                self.stale.push(self.lane(worker).seats[place].series);
             }
         }
     }
 
     pub(super) fn rank_as_host(&mut self, id: SeriesId) {
         let series = &mut self.series[id.0];
-        let keep = |worker: WorkerId| stays_listed(&mut self.lanes[worker.0 as usize], id);
+        let keep = |worker: WorkerId| self.lanes[worker.0 as usize].keeps_listed(id);
         prune(&mut series.hosts, series.work.running, keep);
         let size = (!series.hosts.is_empty()).then_some(series.size_in_lane);
         if size != series.as_host {

@@ -3,8 +3,8 @@
 //! 1. Nobody starves (`overdue`).
 //! 2. Users share fairly (`shares`).
 //! 3. A user's job with least work left goes first (`size`), and jobs alike go in order (`series`).
-//! 4. Short work has a lane on every worker (`express`, `yielding`, `sweeps`; `lane` and `hosts`
-//!    keep their books). This is Hawk's reserve and Tyrex's first partition, without their idle CPUs.
+//! 4. Short work has a lane on every worker (`express`, `passing`, `yielding`, `sweeps`, `stall`; `lane` and
+//!    `hosts` keep their books). This is Hawk's reserve and Tyrex's first partition, without their idle CPUs.
 //!
 //! It gives ranks and chooses workers, and the scheduler does the granting. None of it is stored.
 
@@ -12,9 +12,11 @@ mod express;
 mod hosts;
 mod lane;
 mod overdue;
+mod passing;
 mod series;
 mod shares;
 mod size;
+mod stall;
 mod sweeps;
 mod yielding;
 
@@ -26,17 +28,18 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 use slab::Slab;
 
-pub(crate) use self::express::Hopeful;
-pub use self::express::NoLane;
+pub(crate) use self::express::Search;
 use self::lane::Lane;
+pub use self::passing::NoLane;
 use self::series::{Likeness, Series};
 pub(crate) use self::series::{Member, SeriesId};
 use self::shares::Users;
 use self::size::Size;
-use self::sweeps::{SweepId, Sweeps};
+use self::stall::Stall;
+use self::sweeps::{Burst, Sweeps};
 pub use self::yielding::{WEIGHT_RATIO, Yield};
 use crate::queue::{Group, Lines, Rank};
-use crate::{Instant, JobId, Placement, WorkerId};
+use crate::{Holder, Instant, JobId, Placement, WorkerId};
 
 pub(crate) const OVERDUE: Group = Group(0);
 
@@ -51,13 +54,13 @@ pub(crate) struct Auto {
     /// By worker.
     lanes: Vec<Lane>,
     has_lanes: bool,
-    /// The series that want a lane, smallest first, in a line for each sweep and priority.
-    hopefuls: Lines<(SweepId, Reverse<i32>), (SeriesId, Reverse<i32>)>,
+    /// The series that want a lane, smallest first, in a line for each burst and priority.
+    hopefuls: Lines<(Burst, Reverse<i32>), (SeriesId, Reverse<i32>)>,
     /// The series that may have a task to be passed.
     hosts: BTreeSet<(Size, SeriesId)>,
     /// The workers whose yielders are to be chosen again.
     unsettled: Vec<WorkerId>,
-    overbooked_workers: usize,
+    stall: Stall,
     /// When series grow a size. An entry counts only if its series still names that time.
     reviews: BinaryHeap<Reverse<(Instant, SeriesId)>>,
     /// Series that are to be ranked, for other reasons than a change to one of their jobs.
@@ -94,8 +97,8 @@ impl Auto {
         let offered = head.map(|rank| rank.job);
         let replaced =
             mem::replace(&mut series.offered, offered).filter(|old| Some(*old) != offered);
-        self.sweeps.judge(series.sweep, &mut series.trial, series.work.age(), false);
-        self.rank_as_hopeful(id);
+        self.sweeps.judge(series.burst.sweep, &mut series.trial, series.work.age(), false);
+        self.rank_as_hopeful(id, size);
         self.rank_as_host(id);
         self.reopen_contests(id);
         Ranking { replaced, head }
@@ -103,6 +106,11 @@ impl Auto {
 
     /// The next series whose rank time or the lane has changed. Rank it before calling again.
     pub(crate) fn next_stale(&mut self, now: Instant) -> Option<SeriesId> {
+        if self.reviews.len() > 2 * self.series.len() + 1000 {
+            let is_live =
+                |due, id: SeriesId| self.series.get(id.0).is_some_and(|it| it.review == Some(due));
+            self.reviews.retain(|&Reverse((due, id))| is_live(due, id));
+        }
         while let Some(id) = self.stale.pop() {
             if self.series.contains(id.0) {
                 return Some(id);
@@ -120,8 +128,9 @@ impl Auto {
 
     /// While nothing waits or yields, reviews can wait for the next event.
     pub(crate) fn next_review(&self) -> Option<Instant> {
-        let matters = !self.users.waiting.is_empty() || self.overbooked_workers > 0;
-        self.reviews.peek().filter(|_| matters).map(|Reverse((due, _))| *due)
+        let (waits, yields) = (!self.users.waiting.is_empty(), self.stall.overbooked_workers > 0);
+        let growth = self.reviews.peek().filter(|_| waits || yields).map(|Reverse((due, _))| *due);
+        growth.into_iter().chain(self.stall.due.filter(|_| waits && yields)).min()
     }
 
     pub(crate) fn order_groups(&self, now: Instant, groups: &mut Vec<Group>) {
@@ -130,18 +139,24 @@ impl Auto {
         self.users.order(now, groups);
     }
 
-    pub(crate) fn note_start(&mut self, now: Instant, member: &Member, placement: Placement) {
+    pub(crate) fn note_start(
+        &mut self,
+        now: Instant,
+        member: &Member,
+        Holder { worker, placement, .. }: Holder,
+    ) {
+        self.put_off_stall(now, worker);
         self.starts += 1;
         let series = &mut self.series[member.series.0];
         series.work.has_had_a_turn |= placement != Placement::Express;
-        self.sweeps.note_start(series.sweep, &mut series.trial, None);
-        self.relieve(now, member);
+        self.sweeps.note_start(series.burst.sweep, &mut series.trial, None);
+        self.stop_waiting(now, member.series);
     }
 
     /// `runtime` is what a task of it would have taken without yielding.
     pub(crate) fn learn(&mut self, member: &Member, runtime: Duration) {
         let series = &mut self.series[member.series.0];
-        self.sweeps.judge(series.sweep, &mut series.trial, runtime, true);
+        self.sweeps.judge(series.burst.sweep, &mut series.trial, runtime, true);
         series.work.learn(runtime);
     }
 }

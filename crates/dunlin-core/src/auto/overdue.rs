@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::Auto;
-use super::series::{Member, SeriesId};
+use super::series::SeriesId;
 use crate::Instant;
 
 /// It takes this many starts for each CPU of the cluster, and at least this many and this long.
@@ -67,12 +67,6 @@ impl Auto {
         Some(id)
     }
 
-    /// Starts the series' wait afresh. Call this when it starts a task, or when no reservation
-    /// could help it, and [`rank`](Self::rank) it next.
-    pub(crate) fn relieve(&mut self, now: Instant, member: &Member) {
-        self.stop_waiting(now, member.series);
-    }
-
     /// `priority` is that of the job that the series offers, if any.
     pub(super) fn track_wait(
         &mut self,
@@ -92,7 +86,9 @@ impl Auto {
         self.users.waiting.insert(series.user);
     }
 
-    fn stop_waiting(&mut self, now: Instant, id: SeriesId) {
+    /// Its wait starts afresh when it is next ranked. Call this when it starts a task, or when no
+    /// reservation could help it.
+    pub(crate) fn stop_waiting(&mut self, now: Instant, id: SeriesId) {
         let series = &mut self.series[id.0];
         let Some(Passed { priority, starts, since }) = series.passed.take() else { return };
         let waiting = &mut self.users[series.user].waiting;

@@ -9,9 +9,9 @@ use super::Auto;
 use super::overdue::Passed;
 use super::shares::UserSlot;
 use super::size::{Size, Work};
-use super::sweeps::{SweepId, Trial};
+use super::sweeps::{Burst, SweepId, Trial};
 use super::yielding::Contests;
-use crate::queue::Rank;
+use crate::queue::{Group, Rank};
 use crate::{Instant, JobId, JobSpec, Resources, UserId, WorkerId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -48,7 +48,7 @@ pub(super) struct Series {
     likeness: Option<Likeness>,
     jobs: u32,
     pub(super) user: UserSlot,
-    pub(super) sweep: SweepId,
+    pub(super) burst: Burst,
     pub(super) request: Resources,
     pub(super) is_gang: bool,
     pub(super) work: Work,
@@ -72,15 +72,21 @@ pub(super) struct Series {
 
 impl Auto {
     /// `has_run` is for a job that comes back from the store.
-    pub(crate) fn admit(&mut self, job: JobId, spec: &JobSpec, has_run: bool) -> Member {
+    pub(crate) fn admit(
+        &mut self,
+        now: Instant,
+        job: JobId,
+        spec: &JobSpec,
+        has_run: bool,
+    ) -> Member {
         let likeness = Likeness::of(spec, spec.origin.command);
         let known = likeness.as_ref().and_then(|likeness| self.by_likeness.get(likeness)).copied();
-        let id = known.unwrap_or_else(|| self.found_series(spec, likeness));
+        let id = known.unwrap_or_else(|| self.found_series(now, spec, likeness));
         let series = &mut self.series[id.0];
         series.jobs += 1;
         if has_run {
             series.work.has_had_a_turn = true;
-            self.sweeps.note_start(series.sweep, &mut series.trial, None);
+            self.sweeps.note_start(series.burst.sweep, &mut series.trial, None);
         }
         Member { series: id, priority: Reverse(spec.priority), job, tasks_left: 0, is_ready: false }
     }
@@ -104,7 +110,7 @@ impl Auto {
         if self.series[member.series.0].jobs == 0 {
             let series = self.series.remove(member.series.0);
             series.likeness.and_then(|likeness| self.by_likeness.remove(&likeness));
-            self.sweeps.leave(series.sweep, series.trial);
+            self.sweeps.leave(series.burst.sweep, series.trial);
         }
     }
 
@@ -113,18 +119,32 @@ impl Auto {
         self.series[member.series.0].offered
     }
 
-    pub(crate) fn sweep_of(&self, member: &Member) -> SweepId {
-        self.series[member.series.0].sweep
+    /// Its user's, in the queue.
+    pub(crate) fn group_of(&self, member: &Member) -> Group {
+        self.series[member.series.0].user.group()
     }
 
-    fn found_series(&mut self, spec: &JobSpec, likeness: Option<Likeness>) -> SeriesId {
+    pub(crate) fn is_on_trial(&self, member: &Member) -> bool {
+        self.series[member.series.0].work.is_on_trial()
+    }
+
+    pub(crate) fn sweep_of(&self, member: &Member) -> SweepId {
+        self.series[member.series.0].burst.sweep
+    }
+
+    fn found_series(
+        &mut self,
+        now: Instant,
+        spec: &JobSpec,
+        likeness: Option<Likeness>,
+    ) -> SeriesId {
         let id = SeriesId(self.series.vacant_key());
         self.by_likeness.extend(likeness.clone().map(|likeness| (likeness, id)));
         self.series.insert(Series {
             likeness,
             jobs: 0,
             user: self.users.slot_of(spec.origin.user),
-            sweep: self.sweeps.join(Likeness::of(spec, spec.origin.class)),
+            burst: self.sweeps.join(now, Likeness::of(spec, spec.origin.class)),
             request: spec.request.clone(),
             is_gang: spec.gang,
             work: Work::new(spec),

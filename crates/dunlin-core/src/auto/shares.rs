@@ -3,6 +3,7 @@
 //! Use is the user's dominant share (Ghodsi and others, NSDI 2011) over time, and it halves in a
 //! week. It is the user's, so it doesn't matter how the work is cut into jobs.
 
+use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::f64::consts::LN_2;
 use std::ops::{Index, IndexMut};
@@ -29,19 +30,19 @@ impl UserSlot {
 pub(super) struct User {
     /// A yielding task's CPUs are not among them.
     pub(super) holding: Resources,
-    /// The moving mean of its dominant share, as it was at `used_at`.
-    used: f64,
-    used_at: Instant,
+    /// The moving mean of its dominant share, as it was when last read.
+    used: Cell<(Instant, f64)>,
     pub(super) waiting: Waiting,
 }
 
 impl User {
     fn used(&self, now: Instant, total: &Resources) -> f64 {
-        if now <= self.used_at {
-            return self.used;
+        let (then, used) = self.used.get();
+        if now > then {
+            let faded = -(-LN_2 * (now.0 - then.0) as f64 / HALF_LIFE_US).exp_m1();
+            self.used.set((now, used + faded * (self.holding.dominant_share(total) - used)));
         }
-        let faded = -(-LN_2 * (now.0 - self.used_at.0) as f64 / HALF_LIFE_US).exp_m1();
-        self.used + faded * (self.holding.dominant_share(total) - self.used)
+        self.used.get().1
     }
 }
 
@@ -66,8 +67,17 @@ impl Users {
     /// Charges for what the user has held so far, and returns that for a change.
     pub(super) fn holding_from(&mut self, now: Instant, slot: UserSlot) -> &mut Resources {
         let user = &mut self.all[slot.0 as usize];
-        (user.used, user.used_at) = (user.used(now, &self.total), now);
+        user.used(now, &self.total);
         &mut user.holding
+    }
+
+    pub(super) fn used(&self, now: Instant, user: UserSlot) -> f64 {
+        self[user].used(now, &self.total)
+    }
+
+    /// What the user whose turn it is has used.
+    pub(super) fn least_used(&self, now: Instant) -> f64 {
+        self.waiting.iter().map(|user| self.used(now, *user)).fold(f64::INFINITY, f64::min)
     }
 
     /// Whether the express lane may take from one user for another, without unsettling the shares.

@@ -132,8 +132,10 @@ impl Work {
     pub(super) fn outgrows(&self, size: Size) -> Option<Instant> {
         let pace = f64::from(self.running - self.yielding) / f64::from(self.running);
         let wait_us = (size.next_step() / self.weight() - self.age_us()) / pace;
-        let wait = Duration::from_micros(wait_us as u64).max(Duration::from_millis(10));
-        (pace > 0.0).then(|| self.served_at + wait)
+        let wait_us = (wait_us as u64).clamp(10_000, 1 << 60);
+        // Up to a round time, which many series then share.
+        let tick_us = 1 << (wait_us.ilog2() - 1);
+        (pace > 0.0).then(|| Instant((self.served_at.0 + wait_us).next_multiple_of(tick_us)))
     }
 
     /// No task is taken to be shorter than the running ones have already been.

@@ -10,10 +10,13 @@ use slab::Slab;
 
 use super::series::Likeness;
 use super::size::TRIAL;
+use crate::Instant;
 
 /// The rest stop trying when this many more have proved long than short.
 const MOST_STRIKES: u32 = 3;
 const LONGEST_TRIAL: Duration = Duration::from_secs(60);
+/// A job that comes this long after the last of its sweep begins a new burst.
+const BURST_GAP: Duration = Duration::from_secs(1);
 
 /// A series' first task is its trial, if that starts in the lane.
 #[derive(Clone, Copy, Debug)]
@@ -29,8 +32,18 @@ pub(super) enum Trial {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct SweepId(usize);
 
+/// The part of a sweep that came together, as from one loop. What is typed later is not held up
+/// behind it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Burst {
+    pub(super) sweep: SweepId,
+    began: Instant,
+}
+
 #[derive(Debug)]
 struct Sweep {
+    /// When its latest burst began, and when the last job of that came.
+    latest: (Instant, Instant),
     likeness: Option<Likeness>,
     series: u32,
     unstarted: u32,
@@ -45,9 +58,15 @@ pub(super) struct Sweeps {
 
 impl Sweeps {
     /// A series with no class is a sweep by itself.
-    pub(super) fn join(&mut self, likeness: Option<Likeness>) -> SweepId {
+    pub(super) fn join(&mut self, now: Instant, likeness: Option<Likeness>) -> Burst {
         let mut found = |likeness| {
-            SweepId(self.all.insert(Sweep { likeness, series: 0, unstarted: 0, strikes: 0 }))
+            SweepId(self.all.insert(Sweep {
+                latest: (now, now),
+                likeness,
+                series: 0,
+                unstarted: 0,
+                strikes: 0,
+            }))
         };
         let id = match likeness {
             Some(likeness) => {
@@ -62,7 +81,9 @@ impl Sweeps {
         }
         sweep.series += 1;
         sweep.unstarted += 1;
-        id
+        let began = if now - sweep.latest.1 < BURST_GAP { sweep.latest.0 } else { now };
+        sweep.latest = (began, now);
+        Burst { sweep: id, began }
     }
 
     pub(super) fn leave(&mut self, id: SweepId, mut trial: Trial) {
@@ -96,6 +117,10 @@ impl Sweeps {
             *strikes = if ran > limit { *strikes + 1 } else { strikes.saturating_sub(1) };
             *trial = Trial::Over;
         }
+    }
+
+    pub(super) fn has_strikes(&self, id: SweepId) -> bool {
+        self.all[id.0].strikes > 0
     }
 
     pub(super) fn has_proved_long(&self, id: SweepId) -> bool {

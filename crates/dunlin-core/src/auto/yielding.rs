@@ -1,6 +1,6 @@
 //! Which tasks yield, while a worker's CPUs are overbooked.
 //!
-//! The tasks of the largest series do. One that came by the lane counts double, so it keeps its
+//! Of the passers and those that they passed, the tasks of the largest series do. One that came by the lane counts double, so it keeps its
 //! CPU only for as long as it is much smaller than the task that it passed. A yielding task still
 //! has its share by weight, so it can't starve.
 
@@ -12,10 +12,10 @@ use smallvec::SmallVec;
 
 use super::Auto;
 use super::hosts::prune;
-use super::lane::{Lane, Seat};
+use super::lane::{Lane, Role, Seat};
 use super::series::{Series, SeriesId};
 use super::size::Size;
-use crate::{AttemptId, Instant, JobId, TaskIndex, WorkerId};
+use crate::{AttemptId, Instant, JobId, MilliCpus, TaskIndex, WorkerId};
 
 /// A yielding task's CPU weight is this many times lower. At the least weight that Linux allows,
 /// a task's own heartbeats run seconds late.
@@ -62,7 +62,17 @@ impl Contests {
 
 impl Seat {
     fn handicap(&self) -> u16 {
-        if self.is_in_lane { Size::DOUBLING } else { 0 }
+        if self.is_passer() { Size::DOUBLING } else { 0 }
+    }
+}
+
+impl Lane {
+    /// After a resume or a restart, the CPUs are overbooked though nobody has been passed.
+    fn ensure_hosts(&mut self) {
+        let contenders = self.seats.iter().filter(|seat| seat.role != Role::Plain);
+        if contenders.map(|seat| seat.cpus.0).sum::<u64>() <= self.lacking(MilliCpus(0)) {
+            self.seats.iter_mut().for_each(|seat| seat.role = seat.role.max(Role::Host));
+        }
     }
 }
 
@@ -79,9 +89,9 @@ impl Auto {
             let lane = &mut self.lanes[worker.0 as usize];
             lane.is_unsettled = false;
             let is_overbooked = lane.size.0 > 0 && lane.booked > lane.capacity;
-            self.overbooked_workers -=
-                usize::from(mem::replace(&mut lane.is_overbooked, is_overbooked));
-            self.overbooked_workers += usize::from(is_overbooked);
+            if mem::replace(&mut lane.is_overbooked, is_overbooked) != is_overbooked {
+                self.note_overbooked(worker, is_overbooked);
+            }
             self.list_as_host(worker);
             if !is_overbooked {
                 self.clear_lane(now, worker);
@@ -101,7 +111,7 @@ impl Auto {
             let to = others.max_by_key(|it| {
                 (
                     it.attempt.job != job,
-                    it.is_in_lane,
+                    it.is_passer(),
                     Reverse(self.series[it.series.0].size_in_lane),
                 )
             });
@@ -117,15 +127,15 @@ impl Auto {
 
     /// Returns whether the node has to be told.
     fn choose_yielders(&mut self, now: Instant, worker: WorkerId) -> bool {
+        self.promote_passers(now, worker);
+        self.lane_mut(worker).ensure_hosts();
         let (order, yielders) = self.order_of_yielding(worker);
         let boundary = order.iter().skip(yielders - 1).take(2).map(|(size, _)| *size);
         let line = boundary.reduce(u16::midpoint).unwrap_or_default();
         let mut must_tell = mem::take(&mut self.lane_mut(worker).is_unsure);
-        for (index, (size, place)) in order.into_iter().enumerate() {
+        for (index, (_, place)) in order.into_iter().enumerate() {
             let (seat, yields) = (&self.lanes[worker.0 as usize].seats[place], index < yielders);
             must_tell |= seat.yielding_since.is_some() != yields;
-            // A shielded task may be on the wrong side of the line already.
-            let line = if yields { line.min(size) } else { line.max(size) };
             let contests = &mut self.series[seat.series.0].contests;
             contests.enter(worker, line.saturating_sub(seat.handicap()), yields);
             self.set_yielding(now, worker, place, yields);
@@ -133,14 +143,48 @@ impl Auto {
         must_tell
     }
 
-    /// Each seat's size and place, from the first to yield, and how many of them have to.
+    /// CPUs that have come free go to the tasks that have been in the lane for longest.
+    fn promote_passers(&mut self, now: Instant, worker: WorkerId) {
+        let lane = self.lane(worker);
+        let passers = lane.seats.iter().enumerate().filter(|(_, seat)| seat.is_passer());
+        let mut passers: SmallVec<[_; 4]> =
+            passers.map(|(place, seat)| (seat.came_by_lane, place, seat.cpus.0)).collect();
+        let mut spare = passers
+            .iter()
+            .map(|(.., cpus)| cpus)
+            .sum::<u64>()
+            .saturating_sub(lane.lacking(MilliCpus(0)));
+        if spare > 0 {
+            passers.sort_unstable();
+        }
+        for (_, place, cpus) in passers {
+            let Some(rest) = spare.checked_sub(cpus) else { return };
+            spare = rest;
+            self.lanes[worker.0 as usize].is_unsure = true;
+            self.set_yielding(now, worker, place, false);
+            self.end_role(worker, place);
+        }
+    }
+
+    fn end_role(&mut self, worker: WorkerId, place: usize) {
+        let lane = &mut self.lanes[worker.0 as usize];
+        let seat = &mut lane.seats[place];
+        if mem::replace(&mut seat.role, Role::Plain) == Role::Passer {
+            lane.passers -= 1;
+            self.series[seat.series.0].in_lanes -= 1;
+            self.stale.push(seat.series);
+        }
+    }
+
+    /// The size and place of each seat that could yield, from the first, and how many have to.
     fn order_of_yielding(&self, worker: WorkerId) -> (SmallVec<[(u16, usize); 4]>, usize) {
         let Lane { seats, booked, capacity, .. } = self.lane(worker);
         let size = |seat: &Seat| self.series[seat.series.0].size_in_lane.0 + seat.handicap();
-        let mut order: SmallVec<_> = seats.iter().map(size).zip(0..).collect();
+        let contenders = seats.iter().zip(0..).filter(|(seat, _)| seat.role != Role::Plain);
+        let mut order: SmallVec<_> = contenders.map(|(seat, place)| (size(seat), place)).collect();
         order.sort_unstable_by_key(|&(size, place): &(u16, usize)| {
-            let Seat { is_shielded, is_in_lane, yielding_since, .. } = seats[place];
-            (is_shielded, Reverse(size), is_in_lane, yielding_since.is_none(), Reverse(place))
+            let seat = &seats[place];
+            (Reverse(size), seat.is_passer(), seat.yielding_since.is_none(), Reverse(seat.attempt))
         });
         let lacking_before = order.iter().scan(booked.0 - capacity.0, |lacking, (_, place)| {
             Some(mem::replace(lacking, lacking.saturating_sub(seats[*place].cpus.0)))
@@ -166,12 +210,7 @@ impl Auto {
     fn clear_lane(&mut self, now: Instant, worker: WorkerId) {
         for place in 0..self.lane(worker).seats.len() {
             self.set_yielding(now, worker, place, false);
-            let seat = &mut self.lanes[worker.0 as usize].seats[place];
-            seat.is_shielded = false;
-            if mem::take(&mut seat.is_in_lane) {
-                self.series[seat.series.0].in_lanes -= 1;
-                self.stale.push(seat.series);
-            }
+            self.end_role(worker, place);
         }
     }
 

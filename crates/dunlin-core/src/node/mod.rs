@@ -12,6 +12,8 @@ use std::mem;
 use std::ops::Range;
 use std::time::Duration;
 
+use smallvec::SmallVec;
+
 use self::probes::Probes;
 use self::room::Room;
 use self::running::Running;
@@ -74,7 +76,7 @@ pub struct Node<C = ()> {
     queue: VecDeque<Grant<C>>,
     probes: Probes,
     running: SlimMap<AttemptId, Running>,
-    /// True, at least, while any attempt yields.
+    /// Whether the cold `yielders` has any.
     has_yielders: bool,
     keeps_results: bool,
     dismissed: bool,
@@ -89,6 +91,8 @@ struct Cold {
     free_gpus: BTreeSet<u16>,
     /// As last reported, if it has been measured.
     memory_free: Option<Bytes>,
+    /// Those that were last told to yield.
+    yielders: SmallVec<[AttemptId; 1]>,
     timers: BTreeSet<(Instant, AttemptId)>,
     unacknowledged: BTreeMap<AttemptId, Ended>,
 }
@@ -112,6 +116,7 @@ impl<C: Clone> Node<C> {
                 grace,
                 free_gpus,
                 memory_free: None,
+                yielders: SmallVec::new(),
                 timers,
                 unacknowledged: BTreeMap::new(),
             }),

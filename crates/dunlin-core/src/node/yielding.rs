@@ -1,6 +1,8 @@
 //! Which attempts yield. The scheduler chooses them, but the node ends a yield by itself once the
 //! CPUs are no longer overbooked, so that none outlasts its cause while the server is away.
 
+use std::mem;
+
 use smallvec::SmallVec;
 
 use super::{Node, NodeEffects};
@@ -13,18 +15,19 @@ impl<C: Clone> Node<C> {
         yielders: &[AttemptId],
         out: &mut NodeEffects<C>,
     ) {
-        let yielders = if self.room.is_overbooked() { yielders } else { &[] };
-        let others = self
-            .running
-            .iter()
-            .filter(|(attempt, run)| run.is_yielding() && !yielders.contains(attempt));
-        for attempt in others.map(|(attempt, _)| attempt).collect::<SmallVec<[_; 2]>>() {
-            self.change(attempt, |run| run.set_yielding(attempt, now, false, &mut out.actions));
+        let mut wanted = SmallVec::from(if self.room.is_overbooked() { yielders } else { &[] });
+        wanted.sort_unstable();
+        for attempt in mem::take(&mut self.cold.yielders) {
+            if wanted.binary_search(&attempt).is_err() {
+                self.change(attempt, |run| run.set_yielding(attempt, now, false, &mut out.actions));
+            }
         }
-        for &attempt in yielders {
-            self.change(attempt, |run| run.set_yielding(attempt, now, true, &mut out.actions));
+        for &attempt in &wanted {
+            if self.running.get(attempt).is_some_and(|run| !run.is_yielding()) {
+                self.change(attempt, |run| run.set_yielding(attempt, now, true, &mut out.actions));
+            }
         }
-        self.has_yielders = !yielders.is_empty();
+        (self.has_yielders, self.cold.yielders) = (!wanted.is_empty(), wanted);
     }
 
     #[inline]

@@ -20,7 +20,7 @@ pub(super) struct Reservation {
     pub(super) job: JobId,
     /// [`Instant::NEVER`] while it waits for a task of unknown length.
     pub(super) start: Instant,
-    /// Since when the job has had one.
+    /// Since when there has been one, for this job or for those that it was taken from.
     pub(super) made: Instant,
     /// The workers that it needs, each with what tasks that outlast `start` may still take there.
     spare: FxHashMap<WorkerId, Resources>,
@@ -97,6 +97,7 @@ impl Scheduler {
     /// The job's reservation, which follows on from the one that it `held`. `None` if holding room
     /// would not help: the workers are too small, or are taken up by suspended tasks or its own.
     pub(super) fn reserve(&self, job: &LiveJob, held: Option<&Reservation>) -> Option<Reservation> {
+        let made = held.map_or(self.now, |held| held.made);
         let held = held.filter(|held| held.job == job.id);
         let (plan, bound) = if job.spec.gang {
             (self.plan(job, self.workers.iter())?, held.map(|held| held.start))
@@ -111,7 +112,6 @@ impl Scheduler {
 
         let start = plan.start.min(bound.unwrap_or(Instant::NEVER));
         let (spare, version) = (FxHashMap::default(), self.workers.version);
-        let made = held.map_or(self.now, |held| held.made);
         let mut reservation =
             Reservation { job: job.id, start, made, spare, withheld_cpus: 0, version };
         let mut known = plan.booked.filter(|_| start == plan.start);

@@ -147,7 +147,10 @@ impl Scheduler {
         let (admission, booking) = match placement {
             Placement::Ahead => (Admission::Ahead, Booking::Nothing),
             Placement::Express => {
-                let lane = self.auto.as_ref().map_or(0, |auto| auto.lane(worker).size.0);
+                let lane = self
+                    .auto
+                    .as_ref()
+                    .map_or(0, |auto| auto.lane(worker).allowance(job.spec.request.cpus).0);
                 (Admission::Express { cpus: lane.div_ceil(1000) as u32 }, Booking::Whole)
             }
             _ => (Admission::Now, Booking::Whole),
@@ -180,7 +183,7 @@ impl Scheduler {
         self.hold(id, task, Granted { tries, holder, booking, since: self.now });
         self.reservation.take_if(|reservation| reservation.job == id);
         if let Some((auto, member)) = self.auto.as_mut().zip(self.jobs[&id].member.as_ref()) {
-            auto.note_start(self.now, member, placement);
+            auto.note_start(self.now, member, holder);
         }
         self.note_change(id);
     }

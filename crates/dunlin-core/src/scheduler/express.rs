@@ -4,34 +4,41 @@
 //! it are that job's *guests*: they take nothing of its but CPUs, and it starts on top of them. So
 //! short work gets through, and the reservation is still kept.
 
-use rustc_hash::FxHashMap;
-
 use super::Scheduler;
 use super::backfill::Reservation;
-use super::live_job::{Booking, LiveJob};
+use super::live_job::LiveJob;
 use super::workers::Worker;
-use crate::auto::{Hopeful, OVERDUE};
-use crate::{JobId, MilliCpus, Order, Placement, Resources, WorkerId};
-
-/// How many jobs one pass finds no lane for, before it gives up.
-const MOST_REFUSALS: usize = 32;
+use crate::auto::{Auto, OVERDUE, Search};
+use crate::{JobId, MilliCpus, NoLane, Order, Placement, Resources, WorkerId};
 
 impl Scheduler {
     pub(super) fn open_lane(&mut self, id: WorkerId, takes_express: bool) {
         let Some(auto) = &mut self.auto else { return };
         let cpus = self.workers[id].capacity.cpus;
         let share = if takes_express { self.rules.express_share.of(cpus.0) } else { 0 };
-        auto.open_lane(id, cpus, MilliCpus(share).rounded_up().min(cpus), &self.workers.total);
+        auto.open_lane(
+            self.now,
+            id,
+            cpus,
+            MilliCpus(share).rounded_up().min(cpus),
+            &self.workers.total,
+        );
     }
 
     pub(super) fn fill_lanes(&mut self) {
         self.tell_yielders();
-        if self.needs_dispatch {
-            self.reserve_for_overdue();
-            self.start_over_guests();
-            self.start_passers();
-            self.tell_yielders();
+        if !self.needs_dispatch {
+            return;
         }
+        self.recall_what_is_stuck();
+        self.reserve_for_overdue();
+        let had_reservation = self.reservation.is_some();
+        self.start_over_guests();
+        self.start_passers();
+        if had_reservation && self.reservation.is_none() {
+            self.dispatch();
+        }
+        self.tell_yielders();
     }
 
     fn tell_yielders(&mut self) {
@@ -54,91 +61,118 @@ impl Scheduler {
                 return;
             }
             if let Some((auto, member)) = self.auto.as_mut().zip(job.member.as_ref()) {
-                auto.relieve(self.now, member);
+                auto.stop_waiting(self.now, member.series);
             }
             self.note_change(id);
         }
     }
 
     fn start_over_guests(&mut self) {
-        let Some((auto, reservation)) = self.auto.as_ref().zip(self.reservation.as_ref()) else {
+        if self.room_over_guests().is_none() {
             return;
-        };
-        let Some(id) = reservation.only_worker() else { return };
-        let (job, worker) = (&self.jobs[&reservation.job], &self.workers[id]);
-        let room = worker.capacity.cpus.0
-            + guests(&self.jobs, worker, reservation).min(auto.lane(id).size.0);
+        }
+        // The reservation may since have been outranked, and the guests' CPUs go with it.
+        self.order_groups();
+        let Some(first) = self.queue.first().map(|rank| &self.jobs[&rank.job]) else { return };
+        if let Some(reservation) = self.reserve(first, self.reservation.as_ref()) {
+            self.reservation = Some(reservation);
+        }
+        let Some((job, worker, cpus)) = self.room_over_guests() else { return };
+        let request = &job.spec.request;
         if job.queued_as.is_some()
             && !job.spec.gang
-            && room > worker.capacity.cpus.0
-            && worker.booked.cpus.0 + job.spec.request.cpus.0 <= room
-            && fits_but_for_cpus(worker, &job.spec.request)
-            && job.spec.request.mem <= auto.lane(id).memory_free
+            && worker.booked.cpus.0 + request.cpus.0 <= cpus
+            && fits_but_for_cpus(worker, request)
+            && self
+                .auto
+                .as_ref()
+                .is_some_and(|auto| request.mem <= auto.lane(worker.id).memory_free)
         {
-            self.grant(job.id, id, Placement::Express);
+            self.grant(job.id, worker.id, Placement::Express);
         }
     }
 
+    /// The job with the reservation, its worker, and the thousandths of a CPU that may be booked
+    /// there if it starts. `None` if it has no guests.
+    fn room_over_guests(&self) -> Option<(&LiveJob, &Worker, u64)> {
+        let reservation = self.reservation.as_ref()?;
+        let worker = &self.workers[reservation.only_worker()?];
+        let lane = self.auto.as_ref()?.lane(worker.id);
+        let guests = lane.guests_since(reservation.made).min(lane.size).0;
+        (guests > 0)
+            .then(|| (&*self.jobs[&reservation.job], worker, worker.capacity.cpus.0 + guests))
+    }
+
     fn start_passers(&mut self) {
-        let (mut passed, mut refusals) = (None, 0);
-        while refusals < MOST_REFUSALS
-            && let Some(hopeful) =
-                self.auto.as_ref().and_then(|auto| auto.next_hopeful(self.now, passed))
-        {
-            let Some(worker) = self.find_lane(hopeful) else {
-                (passed, refusals) = (Some(hopeful), refusals + 1);
-                continue;
-            };
+        let mut search = Search::new(self.now);
+        while let Some(mut auto) = self.auto.take() {
+            let passer = auto.next_passer(&mut search, |auto, hopeful, worker| {
+                self.check_lane(auto, &self.jobs[&hopeful.job], worker).is_ok()
+            });
+            self.auto = Some(auto);
+            let Some((job, worker)) = passer else { return };
             if let Some(reservation) = &mut self.reservation {
-                reservation.note_guest(self.now, &self.jobs[&hopeful.job].spec, worker);
+                reservation.note_guest(self.now, &self.jobs[&job].spec, worker);
             }
             // What waits there would now wait behind this task, too.
             if self.workers[worker].pipeline.len() > 0 {
                 self.recall(worker);
             }
-            self.grant(hopeful.job, worker, Placement::Express);
+            self.grant(job, worker, Placement::Express);
         }
     }
 
-    fn find_lane(&mut self, hopeful: Hopeful) -> Option<WorkerId> {
-        if self.queue.first_in(hopeful.group).is_some_and(|first| first.priority < hopeful.priority)
+    /// The scheduler's part in whether a job may take a worker's lane.
+    pub(super) fn check_lane(
+        &self,
+        auto: &Auto,
+        job: &LiveJob,
+        id: WorkerId,
+    ) -> Result<(), NoLane> {
+        let (worker, Some(member)) = (&self.workers[id], &job.member) else { return Ok(()) };
+        let is_alike = |other: &JobId| {
+            self.jobs[other]
+                .member
+                .as_ref()
+                .is_some_and(|it| auto.sweep_of(it) == auto.sweep_of(member))
+        };
+        let reservation = self.reservation.as_ref().filter(|it| it.job != job.id && it.claims(id));
+        let first = self.queue.first_in(auto.group_of(member));
+        if !fits_but_for_cpus(worker, &job.spec.request) {
+            Err(NoLane::Memory)
+        } else if first.is_some_and(|first| first.priority < job.rank().priority) {
+            Err(NoLane::Priority)
+        } else if first.zip(job.queued_as).is_some_and(|(first, own)| first.order < own.order)
+            && auto.is_on_trial(member)
+            && !auto.lane(id).is_open_out_of_turn()
         {
-            return None;
+            Err(NoLane::OutOfTurn)
+        } else if let Some(earlier) = worker.pipeline.jobs().find(is_alike) {
+            Err(NoLane::Follows(earlier))
+        } else if reservation.is_some_and(|it| !self.may_be_guest(auto, job, worker, it)) {
+            Err(NoLane::Reserved)
+        } else {
+            Ok(())
         }
-        let (now, jobs, workers) = (self.now, &self.jobs, &self.workers);
-        let job = &jobs[&hopeful.job];
-        let reservation = self
-            .reservation
-            .as_ref()
-            .filter(|it| it.job != job.id && jobs[&it.job].queued_as.is_some());
-        self.auto.as_mut()?.find_lane(hopeful, |auto, id| {
-            let (worker, sweep) =
-                (&workers[id], |job: &LiveJob| job.member.as_ref().map(|it| auto.sweep_of(it)));
-            let may_be_guest = |reservation: &Reservation| {
-                guests(jobs, worker, reservation) + job.spec.request.cpus.0 <= auto.lane(id).size.0
-                    && reservation.admits_guest(now, &job.spec, id)
-            };
-            fits_but_for_cpus(worker, &job.spec.request)
-                && worker.pipeline.jobs().all(|earlier| sweep(&jobs[&earlier]) != sweep(job))
-                && reservation.filter(|it| it.claims(id)).is_none_or(may_be_guest)
-        })
+    }
+
+    fn may_be_guest(
+        &self,
+        auto: &Auto,
+        job: &LiveJob,
+        worker: &Worker,
+        reservation: &Reservation,
+    ) -> bool {
+        let (lane, holder) = (auto.lane(worker.id), &self.jobs[&reservation.job]);
+        // To start on top of it, the holder will need its memory to be free in fact.
+        let will_be_free = lane.memory_free.0 + worker.booked.mem.0;
+        holder.queued_as.is_none()
+            || lane.guests_since(reservation.made).0 + job.spec.request.cpus.0 <= lane.size.0
+                && holder.spec.request.mem.0 <= will_be_free
+                && reservation.admits_guest(self.now, &job.spec, worker.id)
     }
 }
 
 fn fits_but_for_cpus(worker: &Worker, request: &Resources) -> bool {
     worker.is_open() && !worker.memory_short && request.without_cpus().fits_in(&worker.free())
-}
-
-/// The thousandths of a CPU that they have.
-fn guests(
-    jobs: &FxHashMap<JobId, Box<LiveJob>>,
-    worker: &Worker,
-    reservation: &Reservation,
-) -> u64 {
-    let guests = worker.tasks.iter().filter(|(_, it)| {
-        it.holder.placement == Placement::Express
-            && it.booking == Booking::Whole
-            && it.since >= reservation.made
-    });
-    guests.map(|((job, _), _)| jobs[&job].spec.request.cpus.0).sum()
 }

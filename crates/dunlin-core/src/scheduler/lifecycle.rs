@@ -16,7 +16,8 @@ impl Scheduler {
     /// Takes in a job as it is stored. Dependencies that have ended are the caller's business.
     pub(super) fn adopt(&mut self, stored: StoredJob) {
         let StoredJob { id, spec, progress, tasks } = stored;
-        let member = self.auto.as_mut().map(|auto| auto.admit(id, &spec, progress.fresh > 0));
+        let member =
+            self.auto.as_mut().map(|auto| auto.admit(self.now, id, &spec, progress.fresh > 0));
         self.tyrex.iter_mut().for_each(|tyrex| tyrex.admit());
         let mut job = LiveJob { member, ..LiveJob::new(id, spec, progress) };
         // One that has begun is past its dependencies, even if they have since been retried.
@@ -49,13 +50,14 @@ impl Scheduler {
             hawk.book(granted.holder.worker, (id, task), &job.spec, granted.since);
         }
         if let Some(tyrex) = &mut self.tyrex {
-            tyrex.book(granted.holder.placement, job.spec.request.cpus);
+            tyrex.book(granted.holder.placement, granted.booking.of(&job.spec.request).cpus);
         }
         if let (Some(auto), Some(member), Booking::Whole) =
             (&mut self.auto, &job.member, granted.booking)
         {
+            let resumes = granted.holder.started.is_some_and(|at| at < granted.since);
             let attempt = AttemptId { job: id, task, number: granted.tries.attempt };
-            auto.seat(self.now, member, attempt, granted.holder, granted.since);
+            auto.seat(self.now, member, attempt, granted.holder, resumes);
         }
         self.workers.change(granted.holder.worker, |worker| {
             worker.tasks.insert((id, task), granted);
@@ -76,7 +78,7 @@ impl Scheduler {
             hawk.release(self.now, worker, (id, task));
         }
         if let Some(tyrex) = &mut self.tyrex {
-            tyrex.release(granted.holder.placement, job.spec.request.cpus);
+            tyrex.release(granted.holder.placement, granted.booking.of(&job.spec.request).cpus);
         }
         if let (Some(auto), Booking::Whole) = (&mut self.auto, granted.booking) {
             auto.unseat(self.now, worker, (id, task));

@@ -74,7 +74,7 @@ impl Scheduler {
             .auto
             .as_ref()
             .zip(member.as_ref())
-            .is_none_or(|(auto, member)| auto.has_turn_on(worker.id, member));
+            .is_none_or(|(auto, member)| auto.is_churning(self.now, worker.id, member));
         // A lost worker may have started a task unseen, which would fail one that can't be
         // requeued. And tasks that are already on their way would overshoot `max_fails`.
         let may_go_early = spec.requeue && spec.max_fails.is_none() && !spec.gang;
@@ -102,6 +102,17 @@ impl Scheduler {
             && first.priority == sent.priority
             && series(first).is_some_and(|first| Some(first) == series(sent));
         !is_sequel && (first.group != sent.group || first < sent)
+    }
+
+    /// What waits behind tasks that have turned out long may do better in the express lane.
+    pub(super) fn recall_what_is_stuck(&mut self) {
+        while let Some(&(rank, worker)) = self.prefetch.furthest.last()
+            && let Some(auto) = self.auto.as_ref().filter(|auto| auto.lane(worker).size.0 > 0)
+            && let Some(member) = self.jobs.get(&rank.job).and_then(|job| job.member.as_ref())
+            && !auto.is_churning(self.now, worker, member)
+        {
+            self.recall(worker);
+        }
     }
 
     pub(super) fn recall_for_idle_workers(&mut self) {

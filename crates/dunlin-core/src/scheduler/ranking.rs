@@ -28,6 +28,7 @@ impl Scheduler {
         self.requeue(id, None);
         let Some(job) = self.jobs.get_mut(&id) else { return };
         job.offered = 0;
+        self.needs_dispatch = true;
         // Its running tasks' ends are about to move.
         self.workers.version += 1;
         if let Some(hawk) = &mut self.hawk
@@ -40,8 +41,7 @@ impl Scheduler {
     /// Tells the policy how many tasks the job could start.
     pub(super) fn offer(&mut self, id: JobId, tasks: u32) {
         let Some(job) = self.jobs.get_mut(&id) else { return };
-        job.offered = tasks;
-        self.needs_dispatch = true;
+        self.needs_dispatch |= mem::replace(&mut job.offered, tasks) != tasks;
         let tasks_left =
             job.granted + if job.progress.closed.is_none() { job.waiting() } else { 0 };
         if let Some((auto, member)) = self.auto.as_mut().zip(job.member.as_mut()) {
@@ -86,6 +86,7 @@ impl Scheduler {
 
     /// Ranks what time, or the express lane, has changed.
     pub(super) fn review(&mut self) {
+        self.needs_dispatch |= self.auto.as_mut().is_some_and(|auto| auto.note_stall(self.now));
         while let Some(series) = self.auto.as_mut().and_then(|auto| auto.next_stale(self.now)) {
             self.needs_dispatch = true;
             self.rank_series(series);

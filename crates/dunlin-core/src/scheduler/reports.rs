@@ -6,8 +6,8 @@ use std::time::Duration;
 use super::Scheduler;
 use super::live_job::Granted;
 use crate::{
-    AttemptId, Ended, Hello, Instant, JobId, LinkId, Order, Outcome, Record, Report, Started,
-    StoredWorker, TaskIndex, TaskState, WorkerId,
+    AttemptId, Ended, Hello, Instant, JobId, LinkId, Order, Outcome, Placement, Record, Report,
+    Started, StoredWorker, TaskIndex, TaskState, WorkerId,
 };
 
 impl Scheduler {
@@ -67,8 +67,9 @@ impl Scheduler {
             return;
         }
         let same = known.filter(|id| self.workers[*id].incarnation == incarnation);
-        let is_ours =
-            |started: &Started| same.is_some_and(|id| self.is_granted(id, started.attempt));
+        let is_ours = |started: &Started| {
+            same.is_some_and(|id| self.placement_of(id, started.attempt).is_some())
+        };
         if !running.iter().all(is_ours) {
             return self.out.orders.push((link, Order::Dismiss));
         }
@@ -153,8 +154,10 @@ impl Scheduler {
             _ => self.send(worker, Order::Acknowledge([ended.attempt].into())),
         }
         // Otherwise it is on disk already, and only the acknowledgement was lost.
-        if self.is_granted(worker, ended.attempt) {
-            self.pace(worker, ended.attempt.job, ended.at - ended.started.unwrap_or_default());
+        if let Some(placement) = self.placement_of(worker, ended.attempt) {
+            if placement != Placement::Express {
+                self.pace(worker, ended.attempt.job, ended.at - ended.started.unwrap_or_default());
+            }
             self.conclude(worker, ended);
         }
     }
@@ -166,9 +169,9 @@ impl Scheduler {
         }
     }
 
-    /// Whether this very attempt is on this worker.
-    fn is_granted(&self, worker: WorkerId, attempt: AttemptId) -> bool {
+    /// `None` unless this very attempt is on this worker.
+    fn placement_of(&self, worker: WorkerId, attempt: AttemptId) -> Option<Placement> {
         let held = self.workers[worker].tasks.get((attempt.job, attempt.task));
-        held.is_some_and(|held| held.tries.attempt == attempt.number)
+        held.filter(|held| held.tries.attempt == attempt.number).map(|held| held.holder.placement)
     }
 }

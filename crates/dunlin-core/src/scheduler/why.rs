@@ -8,7 +8,7 @@ use super::workers::Worker;
 use super::{Refusal, Scheduler};
 use crate::queue::Group;
 use crate::tyrex::Tyrex;
-use crate::{Instant, JobId, Length, MilliCpus, NoLane, Shortfall, Yield};
+use crate::{Instant, JobId, Length, MilliCpus, NoLane, Shortfall, WorkerId, Yield};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Wait {
@@ -95,8 +95,7 @@ impl Scheduler {
         } else if let Some(shortfall) = request.shortfall(&nearest.free()) {
             let holder = self.largest_holder(nearest, &shortfall);
             let lacks_only_cpus = matches!(shortfall, Shortfall::Cpus { .. });
-            let auto = self.auto.as_ref().zip(job.member.as_ref()).filter(|_| lacks_only_cpus);
-            let lane = auto.and_then(|(auto, member)| auto.why_no_lane(member, nearest.id));
+            let lane = self.why_no_lane(job, nearest.id).filter(|_| lacks_only_cpus);
             Wait::Resources { worker, shortfall, holder, before, lane }
         } else if nearest.lacks_memory_for(request) {
             Wait::MemoryShort { worker }
@@ -117,6 +116,12 @@ impl Scheduler {
         } else {
             Wait::Queue { before }
         }
+    }
+
+    fn why_no_lane(&self, job: &LiveJob, worker: WorkerId) -> Option<NoLane> {
+        let auto = self.auto.as_ref().filter(|auto| auto.lane(worker).size.0 > 0)?;
+        let verdict = auto.why_no_lane(self.now, job.member.as_ref()?, worker);
+        verdict.and_then(|()| self.check_lane(auto, job, worker)).err()
     }
 
     /// It counts them one by one, so it is not for dispatch.

@@ -39,25 +39,24 @@ impl Moments {
     }
 }
 
-/// The size above which jobs move, if any should. `zeros` counts the jobs that `sizes` leaves out.
+/// The size above which jobs move, if any should. `sizes` leaves out the `zeros`.
 pub(super) fn cutoff(zeros: usize, sizes: impl Iterator<Item = u64> + Clone) -> Option<u64> {
     let none_yet = Moments::default().with(0.0, zeros as f64);
     let all = sizes.clone().fold(none_yet, |all, size| all.with(size as f64, 1.0));
     if all.cv_squared() <= MOST_VARIABLE {
         return None;
     }
-    let mut sizes: Vec<_> = sizes.chain((zeros > 0).then_some(0)).collect();
+    let mut sizes: Vec<_> = sizes.collect();
     sizes.sort_unstable();
 
     let (mut below, mut above) = (Moments::default(), all);
-    let imbalances = sizes.chunk_by(u64::eq).filter_map(|same| {
-        let size = same[0] as f64;
-        let times =
-            if same[0] == 0 { zeros + same.len() - usize::from(zeros > 0) } else { same.len() }
-                as f64;
+    let distinct = sizes.chunk_by(u64::eq).map(|same| (same[0], same.len()));
+    let distinct = (zeros > 0).then_some((0, zeros)).into_iter().chain(distinct);
+    let imbalances = distinct.filter_map(|(size_us, times)| {
+        let (size, times) = (size_us as f64, times as f64);
         (below, above) = (below.with(size, times), above.with(size, -times));
         let (stay, leave) = (below.with(size, above.count), above.lowered(size));
-        (above.count > 0.0).then(|| ((stay.cv_squared() - leave.cv_squared()).abs(), same[0]))
+        (above.count > 0.0).then(|| ((stay.cv_squared() - leave.cv_squared()).abs(), size_us))
     });
     imbalances.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, size)| size)
 }

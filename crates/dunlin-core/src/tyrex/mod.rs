@@ -114,7 +114,7 @@ impl Tyrex {
 
     pub(crate) fn note_completion(&mut self, job: JobId, runtime: Duration) {
         if !self.places.contains_key(&job) {
-            *self.sizes_us.entry(job).or_default() += micros(runtime);
+            *self.sizes_us.entry(job).or_default() += micros(runtime).max(1);
         }
         self.completed = Some(job);
     }

@@ -18,7 +18,7 @@ macro_rules! select_jobs {
         concat!(
             "SELECT fresh, running, succeeded, failed, time_limit, suspended, closed, closed_by,
                     started, ended, cpu_time, peak_mem, job, owner, submitted, submission,
-                    output_bytes
+                    output_bytes, EXISTS (SELECT 1 FROM lines WHERE lines.job = id)
              FROM progress CROSS JOIN jobs ON id = job ",
             $rest
         )
@@ -54,7 +54,7 @@ impl JobRow {
             },
             id: JobId(row.get(12)?),
             submitted: Instant(row.get(14)?),
-            spec: submission.spec(&owner).map_err(FromSqlError::other)?,
+            spec: submission.spec(&owner, row.get(17)?).map_err(FromSqlError::other)?,
             owner,
             numbers: submission.task_numbers().map_err(FromSqlError::other)?,
             submission,

@@ -103,10 +103,15 @@ fn a_store_of_the_first_format_opens_with_its_jobs() {
     let old = Store::connect(&home.store()).unwrap();
     old.db.execute_batch(&format!("{}; PRAGMA user_version = 1;", MIGRATIONS[0])).unwrap();
     let job = add(&old, "sh", Progress::default());
+    let rows = "INSERT INTO workers VALUES (0, 'own', 'host', 1, 1000, 1, 0, '{}');
+                INSERT INTO attempts (job, task, attempt, worker, placement, ended, reason)
+                VALUES (1, 0, 1, 0, 'in-turn', 9, 'exit')";
+    old.db.execute_batch(rows).unwrap();
     old.commit().unwrap();
     drop(old);
 
     let store = Store::open(&home).unwrap();
     assert_eq!(store.version().unwrap(), MIGRATIONS.len());
+    assert_eq!(store.attempts(job, 0..1).unwrap()[0].yielded, Some(Duration::ZERO));
     assert_eq!(store.environment(job).unwrap()["SHELL"], "sh");
 }

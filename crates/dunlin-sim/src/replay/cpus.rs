@@ -66,15 +66,22 @@ impl Cpus {
 
     /// Returns the next task to end and when, if that time is new.
     pub(super) fn share(&mut self) -> Option<(Instant, AttemptId)> {
-        let mut asked = [0; 2];
-        self.processes.iter().for_each(|it| asked[usize::from(it.yields)] += it.cpus.0);
+        let (mut asked, mut first) = ([0; 2], [(f64::INFINITY, 0); 2]);
+        for (place, process) in self.processes.iter().enumerate() {
+            let kind = usize::from(process.yields);
+            asked[kind] += process.cpus.0;
+            if process.left_us < first[kind].0 {
+                first[kind] = (process.left_us, place);
+            }
+        }
         self.busy = self.capacity.0.min(asked[0] + asked[1]);
         self.speeds = speeds(self.capacity.0 as f64, asked.map(|cpus| cpus as f64));
 
-        let due = |it: &Process| {
-            self.since.0 + (it.left_us / self.speeds[usize::from(it.yields)] + 0.5) as u64
+        let due = |kind: usize| {
+            let (left_us, place) = first[kind];
+            (Instant(self.since.0 + (left_us / self.speeds[kind] + 0.5) as u64), place)
         };
-        let next = self.processes.iter().map(due).map(Instant).zip(0..).min();
+        let next = (0..2).filter(|kind| asked[*kind] > 0).map(due).min();
         let old = std::mem::replace(&mut self.next, next);
         let (due, place) = next.filter(|(due, _)| old.is_none_or(|(old, _)| old != *due))?;
         Some((due, self.processes[place].attempt))

@@ -165,7 +165,12 @@ impl<'a> Summary<'a> {
         let has_partitions = self.rows.iter().any(|row| row.first.metrics.partitions.is_some());
         let figures = &SLOWDOWNS[..if has_partitions { 5 } else { 3 }];
         let cells = |row: &Row| {
-            row.heading().chain(figures.iter().map(|it| show(row.mean(it.of)))).collect()
+            row.heading()
+                .chain(figures.iter().enumerate().map(|(column, it)| match row.mean(it.of) {
+                    Some(jobs) if column >= 3 => format!("{jobs:.0}"),
+                    ratio => show(ratio),
+                }))
+                .collect()
         };
         let partitions =
             if has_partitions { " Jobs by the partition that they ended in." } else { "" };

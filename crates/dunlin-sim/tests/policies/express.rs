@@ -89,7 +89,7 @@ fn the_lane_is_half_the_cpus_rounded_up() {
     let mut cluster = busy(3);
     let [.., third] = [(); 3].map(|()| cluster.add(job(1, 1), takes(5.0)));
     let wide = cluster.add(job(1, 3), takes(5.0));
-    assert_eq!(why_no_lane(&cluster, third), Some(NoLane::Full));
+    assert_eq!(why_no_lane(&cluster, third), Some(NoLane::Full(JobId(third.0 - 1))));
     assert!(matches!(why_no_lane(&cluster, wide), Some(NoLane::TooWide(_))));
     assert_eq!((cluster.starts(third), most_at_once(&cluster)), (vec![7], 5));
 }
@@ -122,6 +122,73 @@ fn a_sweep_leaves_half_the_lane_and_stops_trying_once_three_have_proved_long() {
     assert_eq!(why_no_lane(&cluster, sweep[3]), Some(NoLane::ProvedLong));
     assert_eq!(cluster.starts(other), [2]);
     assert_eq!([0, 1, 2, 3].map(|n| cluster.starts(sweep[n])[0]), [2, 27, 52, 100]);
+}
+
+#[test]
+fn a_long_job_that_took_the_lane_blocks_it_for_ten_seconds_and_its_sweep_no_longer() {
+    for class in ["ls", "sleep"] {
+        let mut cluster = worker(Auto, 2);
+        for n in 0..9 {
+            cluster.add(running(&format!("sleep 10{n}"), job(1, 1)), takes(100.0));
+        }
+        cluster.run_for(secs(3.0));
+        let short = cluster.add(running(class, job(1, 1)), takes(1.0));
+        assert_eq!((cluster.starts(short), most_at_once(&cluster)), (vec![10], 4));
+    }
+}
+
+#[test]
+fn a_command_that_is_typed_after_a_sweep_of_its_class_has_the_other_half_of_the_lane() {
+    let mut cluster = worker(Auto, 4);
+    for n in 0..12 {
+        cluster.add(running(&format!("sleep 20.{n}"), job(1, 1)), takes(20.0));
+    }
+    cluster.run_for(secs(2.0));
+    let short = cluster.add(running("sleep 0.1", job(1, 1)), takes(0.1));
+    assert_eq!(cluster.starts(short), [2]);
+}
+
+#[test]
+fn quick_tasks_in_the_lane_are_not_sent_ahead_to_wait_behind_long_ones_of_their_class() {
+    for gap in [0.0, 2.0] {
+        let mut cluster = worker(Auto, 4);
+        cluster.add(running("sleep 20", job(12, 1)), takes(20.0));
+        cluster.run_for(secs(gap));
+        let quick = cluster.add(running("sleep 0.01", job(5, 1)), takes(0.01));
+        assert_eq!(cluster.starts(quick), [gap as u64; 5]);
+    }
+}
+
+#[test]
+fn jobs_that_can_not_use_the_lane_do_not_close_it() {
+    let mut cluster = worker(Auto, 1);
+    let on_gpu = JobSpec::new(1, Resources { gpus: 1, ..Resources::cpus(1) });
+    for _ in 0..200 {
+        cluster.add(on_gpu.clone(), takes(100.0));
+    }
+    let short = cluster.add(job(1, 1), takes(0.1));
+    assert_eq!(cluster.starts(short), [0]);
+}
+
+#[test]
+fn one_users_stream_through_the_lane_does_not_keep_a_freed_cpu_from_another() {
+    let mut cluster = worker(Auto, 4);
+    cluster.add(by(1, limited(9999.0, job(1, 1))), takes(50.0));
+    cluster.add(by(1, limited(9999.0, job(3, 1))), takes(5000.0));
+    cluster.add(by(1, JobSpec { estimate: Some(secs(20.0)), ..job(25, 1) }), takes(20.0));
+    let other = cluster.add(by(2, JobSpec { estimate: Some(secs(1e5)), ..job(1, 1) }), takes(1.0));
+    assert_eq!(cluster.starts(other), [60]);
+}
+
+#[test]
+fn a_guests_cpus_go_to_whoever_has_come_to_be_first() {
+    let mut cluster = worker(Auto, 4);
+    cluster.add(by(1, limited(101.0, job(1, 3))), takes(100.0));
+    cluster.run_for(secs(1.0));
+    let wide = cluster.add(by(2, job(1, 4)), takes(10.0));
+    cluster.add(by(1, job(1, 1)), takes(1000.0));
+    let urgent = cluster.add(by(2, JobSpec { priority: 1, ..job(1, 4) }), takes(10.0));
+    assert!(cluster.starts(urgent) == [100] && cluster.starts(wide)[0] > 100);
 }
 
 #[test]

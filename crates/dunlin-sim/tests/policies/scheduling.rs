@@ -236,6 +236,18 @@ fn under_every_policy_a_job_that_waits_for_a_suspended_one_holds_up_nobody() {
 }
 
 #[test]
+fn under_every_policy_a_suspended_job_lends_all_its_cpus() {
+    for policy in Policy::ALL {
+        let mut cluster = worker(policy, 4);
+        let suspended = cluster.add(job(4, 1), takes(100.0));
+        cluster.run_for(secs(1.0));
+        cluster.set_suspended(suspended, true).unwrap();
+        let next = cluster.add(job(1, 1), takes(1.0));
+        assert_eq!(cluster.starts(next), [1], "{policy}");
+    }
+}
+
+#[test]
 fn under_every_policy_an_extension_costs_a_job_no_place() {
     for policy in Policy::ALL {
         let mut cluster = worker(policy, 4);

@@ -1,6 +1,6 @@
 //! Each policy on a live server.
 
-use crate::sandbox::{Sandbox, UNTIL_GO, kill_9};
+use crate::sandbox::{Sandbox, UNTIL_GO, eventually, kill_9};
 
 const POLICIES: [&str; 9] =
     ["auto", "fifo", "easy", "fair", "sparrow", "hawk", "eagle", "tyrex-static", "tyrex-dynamic"];
@@ -67,6 +67,20 @@ fn fair_gives_the_next_cpu_to_the_job_with_fewest_running() {
     let late = lab.submit("", "true");
     lab.write("go1", "");
     lab.reaches(late, "succeeded");
+}
+
+#[test]
+fn tyrex_moves_a_job_that_has_had_its_time_and_frees_the_first_partition() {
+    let lab = under("tyrex-static", "tyrex.timer = \"1ms\"");
+    let script = "until [ -e go{} ]; do sleep 0.02; done";
+    let long = lab.submit("--array 1-9", script);
+    let short = lab.submit("", "true");
+    assert_eq!(lab.json("why 2")["cause"], "partition");
+    lab.write("go1", "");
+    assert_eq!(lab.reaches(short, "succeeded")["attempts"][0]["placement"], "first-partition");
+    eventually("the next starts", || {
+        lab.show(long)["attempts"][1]["placement"] == "second-partition"
+    });
 }
 
 #[test]

@@ -119,3 +119,23 @@ fn bad_usage_is_named_and_overwrites_nothing() {
     }
     assert_eq!(lab.read("trace"), before);
 }
+
+#[test]
+fn tyrex_reports_its_partitions_and_its_timer() {
+    let lab = with_trace("tyrex --cv2 10 --jobs 60");
+    let results = lab.json("sim jobs trace --workers 80 --policy tyrex-dynamic,fifo --html page");
+    let [tyrex, fifo] = [0, 1].map(|run| &results["runs"][run]);
+    let [first, second] = ["first", "second"].map(|it| tyrex["partitions"][it].as_u64().unwrap());
+    assert!(first + second == 60 && second > 0 && fifo["partitions"].is_null());
+    assert!(tyrex["variability"].as_f64().unwrap() >= 1.0);
+    assert!(lab.read("page").contains("Tyrex's timer"));
+}
+
+#[test]
+fn a_jobs_overhead_adds_to_its_time_but_not_to_its_slowdown() {
+    let lab = Sandbox::new();
+    lab.write("jobs.csv", "submit,runtime\n0,10\n");
+    let results = lab.json("sim jobs jobs.csv --cpus 1 --set sim.delay=0 --set sim.job_overhead=5");
+    let run = &results["runs"][0];
+    assert_eq!([&run["completion"]["all"]["max"], &run["slowdown"]["max"]], [15.0, 1.0]);
+}
