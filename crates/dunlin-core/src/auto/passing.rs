@@ -164,9 +164,12 @@ impl Auto {
     /// The lane is no way round fair shares, nor round a user's own priorities.
     fn may_pass(&self, hopeful: &Hopeful, seat: &Seat) -> Result<(), NoLane> {
         let is_own = self.series[hopeful.series.0].user == self.series[seat.series.0].user;
+        // Tasks that kept passing each other would hold CPUs that their user never had a turn for.
+        let is_chain =
+            is_own && hopeful.is_out_of_turn && seat.came_by_lane.is_some() && !self.is_stalled();
         if !self.is_much_larger(seat.series, hopeful) {
             Err(NoLane::NotSmaller)
-        } else if !self.may_take_from(seat.series, hopeful) {
+        } else if is_chain || !self.may_take_from(seat.series, hopeful) {
             Err(NoLane::Shares)
         } else if is_own && seat.priority < hopeful.priority {
             Err(NoLane::Priority)
