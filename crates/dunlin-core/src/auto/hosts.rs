@@ -12,6 +12,7 @@ use super::lane::Lane;
 use super::series::SeriesId;
 use crate::WorkerId;
 
+/// See [`Lane::is_listable`].
 const MANY_TASKS: usize = 16;
 
 /// Drops repeats and those that fail the test, once there are many more workers than `tasks`.
@@ -59,6 +60,7 @@ impl Auto {
             if !self.lanes[worker.0 as usize].keeps_listed(id) {
                 self.series[id.0].hosts.pop_front();
             } else if let Some(found) = try_on(self, worker) {
+                self.series[id.0].hosts.get(1).inspect(|next| self.warm(**next));
                 return Some((worker, found));
             } else {
                 self.series[id.0].hosts.rotate_left(1);

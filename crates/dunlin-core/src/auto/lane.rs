@@ -16,7 +16,7 @@ use crate::{
 /// In one lane. This bounds the work of an event on a worker that stands for a whole machine room.
 pub(super) const MOST_PASSERS: u32 = 128;
 
-/// It lasts until the worker is no longer overbooked. Only hosts and passers yield.
+/// It lasts at most until the worker is no longer overbooked. Only hosts and passers yield.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Role {
     Plain,

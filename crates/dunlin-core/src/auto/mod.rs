@@ -150,7 +150,7 @@ impl Auto {
         let series = &mut self.series[member.series.0];
         series.work.has_had_a_turn |= placement != Placement::Express;
         self.sweeps.note_start(series.burst.sweep, &mut series.trial, None);
-        self.stop_waiting(now, member.series);
+        self.restart_wait(now, member.series);
     }
 
     /// `runtime` is what a task of it would have taken without yielding.

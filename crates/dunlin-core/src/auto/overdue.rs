@@ -67,6 +67,15 @@ impl Auto {
         Some(id)
     }
 
+    /// Of a burst of starts, only the first moves it in its user's lists, which is near enough.
+    pub(super) fn restart_wait(&mut self, now: Instant, id: SeriesId) {
+        let series = &self.series[id.0];
+        let is_fresh = series.passed.is_some_and(|passed| passed.since == now);
+        if !is_fresh {
+            self.stop_waiting(now, id);
+        }
+    }
+
     /// `priority` is that of the job that the series offers, if any.
     pub(super) fn track_wait(
         &mut self,
@@ -86,8 +95,7 @@ impl Auto {
         self.users.waiting.insert(series.user);
     }
 
-    /// Its wait starts afresh when it is next ranked. Call this when it starts a task, or when no
-    /// reservation could help it.
+    /// Its wait starts afresh when it is next ranked. Call this when no reservation could help it.
     pub(crate) fn stop_waiting(&mut self, now: Instant, id: SeriesId) {
         let series = &mut self.series[id.0];
         let Some(Passed { priority, starts, since }) = series.passed.take() else { return };

@@ -8,6 +8,7 @@ use super::lane::{Lane, MOST_PASSERS, Role, Seat};
 use super::series::{Member, SeriesId};
 use crate::{Instant, JobId, MilliCpus, WorkerId};
 
+/// See [`Lane::is_open_out_of_turn`].
 const MOST_OUT_OF_TURN: u32 = 2;
 
 /// Why a job that lacks only CPUs doesn't take a worker's lane.

@@ -42,7 +42,8 @@ impl<C: Clone> Node<C> {
         let Admission::Express { cpus } = grant.admission else {
             return self.room.admits(&grant.request);
         };
-        self.cold.memory_free.is_none_or(|free| grant.request.mem <= free)
+        let mem = grant.request.mem;
+        (mem.0 == 0 || self.cold.memory_free.is_none_or(|free| mem <= free))
             && self.room.admits_on_top(&grant.request, cpus)
     }
 

@@ -15,6 +15,14 @@ impl<C> Node<C> {
         self.probes.warm();
     }
 
+    /// A task will soon end or start. This too is for once the node itself is warm.
+    pub fn warm_tasks(&self) {
+        self.running.warm_second();
+        if self.has_yielders {
+            cache::warm(&self.cold.yielders);
+        }
+    }
+
     /// The job that it will probably ask for next.
     pub fn next_job(&self) -> Option<JobId> {
         self.probes.next_job()

@@ -105,6 +105,7 @@ impl Scheduler {
 
     fn start_passers(&mut self) {
         let mut search = Search::new(self.now);
+        // Taken out for the search, so that it can consult the rest of the scheduler.
         while let Some(mut auto) = self.auto.take() {
             let passer = auto.next_passer(&mut search, |auto, hopeful, worker| {
                 self.check_lane(auto, &self.jobs[&hopeful.job], worker).is_ok()

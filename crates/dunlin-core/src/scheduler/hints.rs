@@ -17,6 +17,11 @@ impl Scheduler {
         self.hawk.iter().for_each(|hawk| hawk.warm(WorkerId(link.0 as u32)));
     }
 
+    /// The same, once the worker is warm.
+    pub fn warm_tasks(&self, link: LinkId) {
+        self.workers.guess_on_link(link).inspect(|worker| worker.tasks.warm_second());
+    }
+
     /// A report about this job will soon come.
     pub fn warm_job(&self, job: JobId) {
         self.jobs.get(&job).inspect(|job| cache::warm::<LiveJob>(job));

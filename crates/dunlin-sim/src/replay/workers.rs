@@ -89,6 +89,7 @@ impl Workers<'_> {
         scheduler: &Scheduler,
     ) {
         self.warm_for_first(orders, scheduler);
+        self.warm_for_sharing(orders);
         if let [.., (_, Order::Probing(ProbeOrder::Surrender(_)))] = orders[..] {
             self.warm_for_next_theft(scheduler);
         }
@@ -173,6 +174,16 @@ impl Workers<'_> {
         soon.for_each(Node::warm_queue);
     }
 
+    fn warm_for_sharing(&self, orders: &[(LinkId, Order)]) {
+        let workers =
+            orders.iter().take_while(|_| !self.cpus.is_empty()).map(|(link, _)| link.0 as usize);
+        for worker in workers.clone() {
+            cache::warm(&self.nodes[worker]);
+            cache::warm(&self.cpus[worker]);
+        }
+        workers.for_each(|worker| self.nodes[worker].warm_tasks());
+    }
+
     fn warm_for_next_theft(&mut self, scheduler: &Scheduler) {
         self.victim = scheduler.likely_victim().map(|victim| victim.0 as usize);
         if let Some(victim) = self.victim {
@@ -199,6 +210,10 @@ impl Workers<'_> {
         }
         if let Some((exit, node)) = upcoming(1) {
             node.warm_queue();
+            if !self.cpus.is_empty() {
+                node.warm_tasks();
+                scheduler.warm_tasks(LinkId(exit.worker.into()));
+            }
             scheduler.warm_job(exit.attempt().job);
         }
         if let Some(job) = upcoming(0).and_then(|(_, node)| node.next_job()) {
