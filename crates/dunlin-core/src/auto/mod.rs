@@ -3,8 +3,9 @@
 //! 1. Nobody starves (`overdue`).
 //! 2. Users share fairly (`shares`).
 //! 3. A user's job with least work left goes first (`size`), and jobs alike go in order (`series`).
-//! 4. Short work has a lane on every worker (`express`, `passing`, `yielding`, `sweeps`, `stall`; `lane` and
-//!    `hosts` keep their books). This is Hawk's reserve and Tyrex's first partition, without their idle CPUs.
+//! 4. Short work has a lane on every worker (`express`, `passing`, `yielding`, `sweeps` and
+//!    `stall`, with their books in `lane` and `hosts`). This is Hawk's reserve and Tyrex's first
+//!    partition, without their idle CPUs.
 //!
 //! It gives ranks and chooses workers, and the scheduler does the granting. None of it is stored.
 

@@ -16,13 +16,8 @@ impl Scheduler {
         let Some(auto) = &mut self.auto else { return };
         let cpus = self.workers[id].capacity.cpus;
         let share = if takes_express { self.rules.express_share.of(cpus.0) } else { 0 };
-        auto.open_lane(
-            self.now,
-            id,
-            cpus,
-            MilliCpus(share).rounded_up().min(cpus),
-            &self.workers.total,
-        );
+        let size = MilliCpus(share).rounded_up().min(cpus);
+        auto.open_lane(self.now, id, cpus, size, &self.workers.total);
     }
 
     pub(super) fn fill_lanes(&mut self) {
@@ -51,12 +46,10 @@ impl Scheduler {
     /// Dispatch reserves only once a CPU is free, which a busy lane could put off for ever.
     fn reserve_for_overdue(&mut self) {
         while let Some(id) = self.queue.first_in(OVERDUE).map(|rank| rank.job) {
-            let held = self.reservation.take_if(|held| held.job == id);
-            let (job, is_current) =
-                (&self.jobs[&id], held.as_ref().is_some_and(|it| it.is_current(id, &self.workers)));
-            if let Some(reservation) =
-                if is_current { held } else { self.reserve(job, held.as_ref()) }
-            {
+            let mut held = self.reservation.take_if(|held| held.job == id);
+            let job = &self.jobs[&id];
+            let current = held.take_if(|held| held.is_current(id, &self.workers));
+            if let Some(reservation) = current.or_else(|| self.reserve(job, held.as_ref())) {
                 self.reservation = Some(reservation);
                 return;
             }
