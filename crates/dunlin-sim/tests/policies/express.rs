@@ -266,3 +266,15 @@ fn the_lane_stays_open_on_a_reserved_worker_and_does_not_move_the_reservation() 
     let guest = cluster.add(by(1, job(1, 1)), takes(1000.0));
     assert_eq!([guest, wide].map(|id| cluster.starts(id)[0]), [1, 100]);
 }
+
+#[test]
+fn a_job_that_needs_all_the_memory_is_given_no_guests() {
+    let mut cluster = worker(Auto, 4);
+    cluster.add(by(1, limited(101.0, job(1, 3))), takes(100.0));
+    cluster.set_memory_free(0, Bytes(7 << 30));
+    cluster.run_for(secs(1.0));
+    let whole = JobSpec::new(1, Resources { mem: Bytes(8 << 30), ..Resources::cpus(4) });
+    let whole = cluster.add(by(2, whole), takes(10.0));
+    cluster.add(by(1, job(1, 1)), takes(1000.0));
+    assert_eq!(cluster.starts(whole), [100]);
+}

@@ -111,3 +111,13 @@ fn a_yielding_task_has_a_tenth_of_its_weight_until_the_short_job_ends() {
     lab.write("done", "");
     eventually("it has its weight back", || weight() == full);
 }
+
+#[test]
+fn the_same_template_with_other_lines_is_another_command() {
+    let lab = Sandbox::with("worker.cpus = 1");
+    lab.write("long", format!("{UNTIL_GO}\n{UNTIL_GO}\n"));
+    lab.write("short", "true\ntrue\n");
+    lab.dunlin("submit --each-line long -- sh -c {}").succeeds();
+    lab.dunlin("submit --each-line short -- sh -c {}").succeeds();
+    lab.reaches(2, "succeeded");
+}
