@@ -67,6 +67,11 @@ pub(crate) struct Lane {
 }
 
 impl Lane {
+    /// The thousandths of a CPU that are overbooked.
+    pub(super) fn excess(&self) -> u64 {
+        self.lacking(MilliCpus(0))
+    }
+
     /// The thousandths of a CPU that would be overbooked, with these added.
     pub(super) fn lacking(&self, cpus: MilliCpus) -> u64 {
         (self.booked.0 + cpus.0).saturating_sub(self.capacity.0)

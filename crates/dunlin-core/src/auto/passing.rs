@@ -43,7 +43,7 @@ impl Lane {
     /// A CPU that comes free goes to a task in the lane, rather than to the job whose turn it is. So
     /// only a few come out of turn, and once one has taken a CPU, none until a job has had its turn.
     pub(crate) fn is_open_out_of_turn(&self) -> bool {
-        self.passers < MOST_OUT_OF_TURN && self.since_last_turn.0 <= self.lacking(MilliCpus(0))
+        self.passers < MOST_OUT_OF_TURN && self.since_last_turn.0 <= self.excess()
     }
 
     pub(super) fn is_open_to(&self, hopeful: &Hopeful) -> bool {

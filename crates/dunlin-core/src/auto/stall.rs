@@ -12,7 +12,7 @@ use super::express::Hopeful;
 use super::hosts::prune;
 use super::lane::MOST_PASSERS;
 use super::passing::Hosts;
-use crate::{Instant, MilliCpus, WorkerId};
+use crate::{Instant, WorkerId};
 
 const PATIENCE: Duration = Duration::from_secs(10);
 
@@ -29,7 +29,7 @@ impl Auto {
     /// A start in a lane that has had to open once more doesn't end the stall.
     pub(super) fn put_off_stall(&mut self, now: Instant, worker: WorkerId) {
         let lane = self.lane_mut(worker);
-        if lane.lacking(MilliCpus(0)) <= lane.size.0 {
+        if lane.excess() <= lane.size.0 {
             self.stall.due = Some(now + PATIENCE);
         }
     }

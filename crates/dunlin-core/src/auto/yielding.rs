@@ -1,8 +1,8 @@
 //! Which tasks yield, while a worker's CPUs are overbooked.
 //!
-//! Of the passers and those that they passed, the tasks of the largest series do. One that came by the lane counts double, so it keeps its
-//! CPU only for as long as it is much smaller than the task that it passed. A yielding task still
-//! has its share by weight, so it can't starve.
+//! Of the passers and those that they passed, the tasks of the largest series do. A passer counts
+//! double, so it keeps its CPU only for as long as it is much smaller than the task that it passed.
+//! A yielding task still has its share by weight, so it can't starve.
 
 use std::cmp::Reverse;
 use std::collections::VecDeque;
@@ -15,7 +15,7 @@ use super::hosts::prune;
 use super::lane::{Lane, Role, Seat};
 use super::series::{Series, SeriesId};
 use super::size::Size;
-use crate::{AttemptId, Instant, JobId, MilliCpus, TaskIndex, WorkerId};
+use crate::{AttemptId, Instant, JobId, TaskIndex, WorkerId};
 
 /// A yielding task's CPU weight is this many times lower. At the least weight that Linux allows,
 /// a task's own heartbeats run seconds late.
@@ -70,7 +70,7 @@ impl Lane {
     /// After a resume or a restart, the CPUs are overbooked though nobody has been passed.
     fn ensure_hosts(&mut self) {
         let contenders = self.seats.iter().filter(|seat| seat.role != Role::Plain);
-        if contenders.map(|seat| seat.cpus.0).sum::<u64>() <= self.lacking(MilliCpus(0)) {
+        if contenders.map(|seat| seat.cpus.0).sum::<u64>() <= self.excess() {
             self.seats.iter_mut().for_each(|seat| seat.role = seat.role.max(Role::Host));
         }
     }
@@ -149,11 +149,8 @@ impl Auto {
         let passers = lane.seats.iter().enumerate().filter(|(_, seat)| seat.is_passer());
         let mut passers: SmallVec<[_; 4]> =
             passers.map(|(place, seat)| (seat.came_by_lane, place, seat.cpus.0)).collect();
-        let mut spare = passers
-            .iter()
-            .map(|(.., cpus)| cpus)
-            .sum::<u64>()
-            .saturating_sub(lane.lacking(MilliCpus(0)));
+        let mut spare =
+            passers.iter().map(|(.., cpus)| cpus).sum::<u64>().saturating_sub(lane.excess());
         if spare > 0 {
             passers.sort_unstable();
         }
@@ -161,12 +158,12 @@ impl Auto {
             let Some(rest) = spare.checked_sub(cpus) else { return };
             spare = rest;
             self.lanes[worker.0 as usize].is_unsure = true;
-            self.set_yielding(now, worker, place, false);
-            self.end_role(worker, place);
+            self.end_role(now, worker, place);
         }
     }
 
-    fn end_role(&mut self, worker: WorkerId, place: usize) {
+    fn end_role(&mut self, now: Instant, worker: WorkerId, place: usize) {
+        self.set_yielding(now, worker, place, false);
         let lane = &mut self.lanes[worker.0 as usize];
         let seat = &mut lane.seats[place];
         if mem::replace(&mut seat.role, Role::Plain) == Role::Passer {
@@ -209,8 +206,7 @@ impl Auto {
     /// The node has ended its yields by itself, so it need not be told.
     fn clear_lane(&mut self, now: Instant, worker: WorkerId) {
         for place in 0..self.lane(worker).seats.len() {
-            self.set_yielding(now, worker, place, false);
-            self.end_role(worker, place);
+            self.end_role(now, worker, place);
         }
     }
 

@@ -48,9 +48,16 @@ impl Reservation {
         self.spare.get(&id).filter(|_| !self.is_over_by_start(now.after(spec.expected_runtime())))
     }
 
-    pub(super) fn note_backfill(&mut self, now: Instant, spec: &JobSpec, worker: WorkerId) {
+    /// `taken` is the task's request, or for a guest all of it but the CPUs.
+    pub(super) fn note_passing(
+        &mut self,
+        now: Instant,
+        spec: &JobSpec,
+        id: WorkerId,
+        taken: &Resources,
+    ) {
         if !self.is_over_by_start(now.after(spec.expected_runtime())) {
-            self.spare.entry(worker).and_modify(|spare| *spare -= &spec.request);
+            self.spare.entry(id).and_modify(|spare| *spare -= taken);
         }
     }
 
@@ -58,12 +65,6 @@ impl Reservation {
     pub(super) fn admits_guest(&self, now: Instant, spec: &JobSpec, worker: WorkerId) -> bool {
         let fits = |spare| spec.request.without_cpus().fits_in(spare);
         !self.spans_workers() && self.limit(now, spec, worker).is_none_or(fits)
-    }
-
-    pub(super) fn note_guest(&mut self, now: Instant, spec: &JobSpec, worker: WorkerId) {
-        if self.limit(now, spec, worker).is_some() {
-            self.spare.entry(worker).and_modify(|spare| *spare -= &spec.request.without_cpus());
-        }
     }
 
     /// At least this many of the free thousandths of a CPU are out of such a task's reach.

@@ -87,7 +87,9 @@ impl Scheduler {
         let reservation = self.reservation.as_ref().filter(|_| passed.has_reservation);
         let Some(seats) = self.seats_for(job, reservation) else { return false };
         if let Some(reservation) = self.reservation.as_mut().filter(|_| passed.has_reservation) {
-            seats.iter().for_each(|id| reservation.note_backfill(self.now, &job.spec, *id));
+            for id in &seats {
+                reservation.note_passing(self.now, &job.spec, *id, &job.spec.request);
+            }
             // A gang could now do better by claiming other workers.
             if reservation.spans_workers() {
                 (passed.considered, passed.has_reservation) = (0, false);

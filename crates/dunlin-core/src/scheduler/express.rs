@@ -106,7 +106,8 @@ impl Scheduler {
             self.auto = Some(auto);
             let Some((job, worker)) = passer else { return };
             if let Some(reservation) = &mut self.reservation {
-                reservation.note_guest(self.now, &self.jobs[&job].spec, worker);
+                let spec = &self.jobs[&job].spec;
+                reservation.note_passing(self.now, spec, worker, &spec.request.without_cpus());
             }
             // What waits there would now wait behind this task, too.
             if self.workers[worker].pipeline.len() > 0 {

@@ -133,11 +133,11 @@ impl Scheduler {
         job.progress.running += 1;
         job.progress.started.get_or_insert(at);
         let granted = Granted { booking: job.running_booking(), ..*held };
-        if held.booking != granted.booking {
+        let is_rebooked = held.booking != granted.booking;
+        if is_rebooked {
             self.rebook(id, task, granted);
-            self.note_change(id);
         }
-        if !self.has_no_store {
+        if is_rebooked || !self.has_no_store {
             self.set_task(id, task, Some(TaskState::Granted(granted.tries, granted.holder)));
             self.note_change(id);
         }

@@ -95,7 +95,7 @@ impl Scheduler {
         } else if let Some(shortfall) = request.shortfall(&nearest.free()) {
             let holder = self.largest_holder(nearest, &shortfall);
             let lacks_only_cpus = matches!(shortfall, Shortfall::Cpus { .. });
-            let lane = self.why_no_lane(job, nearest.id).filter(|_| lacks_only_cpus);
+            let lane = if lacks_only_cpus { self.why_no_lane(job, nearest.id) } else { None };
             Wait::Resources { worker, shortfall, holder, before, lane }
         } else if nearest.lacks_memory_for(request) {
             Wait::MemoryShort { worker }
@@ -145,7 +145,7 @@ impl Scheduler {
     fn full_partition(&self, job: &LiveJob) -> Option<Wait> {
         let (tyrex, group) = (self.tyrex.as_ref()?, job.queued_as?.group);
         let total = self.workers.total.cpus;
-        let (cpus, _) = tyrex.budget(group, total);
+        let cpus = tyrex.budget(group, total);
         let is_full = !tyrex.has_room(group, job.spec.request.cpus, total);
         is_full.then(|| Wait::Partition { is_first: group == Tyrex::GROUPS[0], cpus })
     }

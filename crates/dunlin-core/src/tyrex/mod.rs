@@ -100,16 +100,15 @@ impl Tyrex {
         self.booked[usize::from(placement != Placement::FirstPartition)] -= cpus.0;
     }
 
-    /// The CPUs of the partition, out of `total`, and how many of them are in use.
-    pub(crate) fn budget(&self, group: Group, total: MilliCpus) -> (MilliCpus, MilliCpus) {
+    /// The CPUs of the partition, out of `total`.
+    pub(crate) fn budget(&self, group: Group, total: MilliCpus) -> MilliCpus {
         let first = MilliCpus(self.capacity.of(total.0)).rounded_up().min(total);
-        let size = if group == FIRST { first } else { MilliCpus(total.0 - first.0) };
-        (size, MilliCpus(self.booked[group.0 as usize]))
+        if group == FIRST { first } else { MilliCpus(total.0 - first.0) }
     }
 
     pub(crate) fn has_room(&self, group: Group, cpus: MilliCpus, total: MilliCpus) -> bool {
-        let (size, booked) = self.budget(group, total);
-        booked.0 == 0 || booked.0 + cpus.0 <= size.0
+        let booked = self.booked[group.0 as usize];
+        booked == 0 || booked + cpus.0 <= self.budget(group, total).0
     }
 
     pub(crate) fn note_completion(&mut self, job: JobId, runtime: Duration) {
