@@ -1,22 +1,24 @@
 //! A method for each route of the HTTP API.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::time::Duration;
 
 use dunlin_core::JobId;
 use dunlin_core::net::Declaration;
 use http_body_util::BodyExt;
-use hyper::Method;
 use hyper::body::{Bytes, Incoming};
+use hyper::{Method, Response};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::connection::Connection;
 use crate::{
     AddPoolQuery, ApiError, Attempt, AttemptsQuery, Credits, Declared, Drain, ErrorKind, Home,
-    Interrupt, Job, JobQuery, JobRef, ListQuery, Network, NewToken, OutputQuery, PoolInfo,
-    PoolRemoval, PoolTerms, Quote, Report, ReportQuery, Retry, Revocation, Status, Stop,
-    Submission, TasksPage, TasksQuery, TimeLimit, Token, TokenInfo, Why,
+    Identity, Interrupt, Job, JobQuery, JobRef, ListQuery, Network, NewToken, OutputQuery,
+    PoolInfo, PoolRemoval, PoolTerms, QueuePage, QueueQuery, Quote, Report, ReportQuery, Retry,
+    Revocation, Status, Stop, Submission, TasksPage, TasksQuery, TimeLimit, Timeline,
+    TimelineQuery, Token, TokenInfo, UserInfo, Why,
 };
 
 #[derive(Debug, thiserror::Error)]
@@ -41,11 +43,23 @@ pub struct Client {
 
 /// A file on its way. Read it to the end before the next request.
 #[derive(Debug)]
-pub struct Download(Incoming);
+pub struct Download {
+    body: Incoming,
+    /// Where in the file it begins, if the server says.
+    pub offset: Option<u64>,
+}
 
 impl Download {
+    fn new(response: Response<Incoming>) -> Self {
+        let offset = response.headers().get(OutputQuery::OFFSET_HEADER);
+        Self {
+            offset: offset.and_then(|it| it.to_str().ok()?.parse().ok()),
+            body: response.into_body(),
+        }
+    }
+
     pub async fn next_chunk(&mut self) -> Answer<Option<Bytes>> {
-        let frame = self.0.frame().await.transpose()?;
+        let frame = self.body.frame().await.transpose()?;
         Ok(frame.and_then(|frame| frame.into_data().ok()))
     }
 }
@@ -94,7 +108,7 @@ impl Client {
 
     pub async fn output(&mut self, job: JobId, query: OutputQuery) -> Answer<Download> {
         let target = with_query(&format!("/v1/jobs/{job}/output"), query)?;
-        self.send(Method::GET, &target, Vec::new()).await.map(Download)
+        self.send(Method::GET, &target, Vec::new()).await.map(Download::new)
     }
 
     pub async fn cancel(&mut self, job: JobRef) -> Answer<Job> {
@@ -125,6 +139,26 @@ impl Client {
 
     pub async fn status(&mut self) -> Answer<Status> {
         self.get("/v1/status", ()).await
+    }
+
+    pub async fn identity(&mut self) -> Answer<Identity> {
+        self.get("/v1/me", ()).await
+    }
+
+    pub async fn users(&mut self) -> Answer<Vec<UserInfo>> {
+        self.get("/v1/users", ()).await
+    }
+
+    pub async fn queue(&mut self, query: &QueueQuery) -> Answer<QueuePage> {
+        self.get("/v1/queue", query).await
+    }
+
+    pub async fn timeline(&mut self, query: &TimelineQuery) -> Answer<Timeline> {
+        self.get("/v1/timeline", query).await
+    }
+
+    pub async fn settings(&mut self) -> Answer<BTreeMap<String, String>> {
+        self.get("/v1/settings", ()).await
     }
 
     pub async fn report(&mut self, query: ReportQuery) -> Answer<Report> {
@@ -172,7 +206,7 @@ impl Client {
     }
 
     pub async fn backup(&mut self) -> Answer<Download> {
-        self.send(Method::GET, "/v1/backup", Vec::new()).await.map(Download)
+        self.send(Method::GET, "/v1/backup", Vec::new()).await.map(Download::new)
     }
 
     async fn get<T: DeserializeOwned>(&mut self, path: &str, query: impl Serialize) -> Answer<T> {
@@ -188,12 +222,17 @@ impl Client {
         json(self.send(method, path, serde_json::to_vec(&body)?).await?).await
     }
 
-    async fn send(&mut self, method: Method, target: &str, body: Vec<u8>) -> Answer<Incoming> {
+    async fn send(
+        &mut self,
+        method: Method,
+        target: &str,
+        body: Vec<u8>,
+    ) -> Answer<Response<Incoming>> {
         let response = self.connection.send(method, target, body).await?;
         if response.status().is_success() {
-            Ok(response.into_body())
+            Ok(response)
         } else {
-            Err(ClientError::Api(json(response.into_body()).await?))
+            Err(ClientError::Api(json(response).await?))
         }
     }
 }
@@ -203,6 +242,6 @@ fn with_query(path: &str, query: impl Serialize) -> Result<String, ApiError> {
     Ok(format!("{path}?{query}"))
 }
 
-async fn json<T: DeserializeOwned>(body: Incoming) -> Answer<T> {
-    Ok(serde_json::from_slice(&body.collect().await?.to_bytes())?)
+async fn json<T: DeserializeOwned>(response: Response<Incoming>) -> Answer<T> {
+    Ok(serde_json::from_slice(&response.collect().await?.to_bytes())?)
 }

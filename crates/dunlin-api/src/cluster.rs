@@ -62,6 +62,12 @@ pub struct WorkerStatus {
     /// What its predicted peak leaves. Null unless it is overcommitted.
     #[serde(default)]
     pub room: Option<Size>,
+    /// By its tasks, in the last few seconds. Null until it has said.
+    #[serde(default)]
+    pub used: Option<Size>,
+    /// The most that those tasks are expected to use together.
+    #[serde(default)]
+    pub predicted_peak: Option<Size>,
     pub tasks: usize,
     /// `cgroup-v2`, `cgroup-v1` or `none`.
     pub isolation: String,
@@ -80,6 +86,21 @@ pub struct WorkerStatus {
     pub allocation: Option<String>,
     /// When it will end its tasks, and leave.
     pub ends: Option<Timestamp>,
+}
+
+impl WorkerStatus {
+    pub fn size(&self) -> Size {
+        Size { cpus: self.capacity.cpus.as_f64().unwrap_or(0.0), mem: Some(self.capacity.mem) }
+    }
+
+    /// What is booked, and what is reclaimed.
+    pub fn requested(&self) -> Size {
+        let (cpus, mem) = self.reclaimed.map_or((0.0, 0), |it| (it.cpus, it.mem.unwrap_or(0)));
+        Size {
+            cpus: self.booked.cpus.as_f64().unwrap_or(0.0) + cpus,
+            mem: Some(self.booked.mem + mem),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]

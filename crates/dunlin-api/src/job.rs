@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::{ApiError, ErrorKind, Outlook, Submission};
+use crate::{ApiError, ErrorKind, Outlook, Size, Submission};
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Job {
@@ -119,6 +119,16 @@ impl fmt::Display for Reason {
     }
 }
 
+impl Ending {
+    pub fn state(&self) -> JobState {
+        match self.reason {
+            Reason::Exit if self.exit_code == Some(0) => JobState::Succeeded,
+            Reason::Cancelled | Reason::Requeued => JobState::Cancelled,
+            _ => JobState::Failed,
+        }
+    }
+}
+
 impl From<Reason> for Ending {
     fn from(reason: Reason) -> Self {
         Self { reason, exit_code: None, signal: None, message: None }
@@ -180,6 +190,9 @@ pub struct Attempt {
     /// Null while it runs.
     pub result: Option<Ending>,
     pub usage: Option<AttemptUsage>,
+    /// While it runs: what it used in the last few seconds, once its worker has said.
+    #[serde(default)]
+    pub using: Option<Size>,
     /// For how long it yielded in all. Null while it runs.
     pub yielded: Option<f64>,
     /// Whether it has ended, and no other attempt of its task has followed or will.
@@ -303,6 +316,13 @@ pub struct OutputQuery {
     pub attempt: Option<u32>,
     pub stream: Stream,
     pub offset: u64,
+    /// Skip ahead, if need be, to give no more than this many bytes.
+    pub last: Option<u64>,
+}
+
+impl OutputQuery {
+    /// The header that says at which offset the answer begins.
+    pub const OFFSET_HEADER: &str = "dunlin-offset";
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, ToSchema)]

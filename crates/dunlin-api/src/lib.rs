@@ -13,13 +13,16 @@ mod origin;
 mod pool;
 mod promise;
 pub mod protocol;
+mod queue;
 mod report;
 pub mod slurm;
 mod submission;
 mod tasks;
 pub mod template;
+mod timeline;
 pub mod tls;
 mod token;
+mod users;
 
 pub use client::{Client, ClientError, Download};
 pub use cluster::{
@@ -39,10 +42,13 @@ pub use pool::{
     SlurmTerms,
 };
 pub use promise::{Credits, Estimate, Offer, Outlook, Promise, Quote, Runtime};
+pub use queue::{Part, QueuePage, QueueQuery, QueuedJob};
 pub use report::{ClassUse, Overcommit, Predictions, Report, ReportQuery, Size, Totals};
 pub use submission::{MAX_BODY_BYTES, SignalBefore, Submission, checked_duration, checked_signal};
 pub use tasks::{Action, Interrupt, JobTasks, Tasks, TasksPage, TasksQuery};
+pub use timeline::{Stint, Timeline, TimelineQuery, WorkerTimeline};
 pub use token::{NewToken, Revocation, Role, Token, TokenInfo};
+pub use users::{Identity, PromiseCounts, Quota, UserInfo};
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 

@@ -10,14 +10,14 @@ const EVERYONE: &str = "*";
 
 /// What is `None` has no limit.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) struct Allowance {
+pub struct Allowance {
     weight: Option<f64>,
     /// The quota: what the user's tasks may ask for together.
-    cpus: Option<MilliCpus>,
-    mem: Option<Bytes>,
-    gpus: Option<u64>,
+    pub cpus: Option<MilliCpus>,
+    pub mem: Option<Bytes>,
+    pub gpus: Option<u64>,
     /// Unfinished ones.
-    pub(crate) jobs: Option<u32>,
+    pub jobs: Option<u32>,
 }
 
 impl Allowance {
@@ -63,7 +63,7 @@ impl Allowances {
         self.of(user).weight()
     }
 
-    pub(crate) fn of(&self, user: UserId) -> Allowance {
+    pub fn of(&self, user: UserId) -> Allowance {
         let entry = |user| self.0.get(&user).copied().unwrap_or_default();
         let (own, all) = (entry(user), entry(UserId::named(EVERYONE)));
         Allowance {

@@ -1,5 +1,6 @@
 //! One run of one task: what names it, and how it went.
 
+use std::fmt;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -40,6 +41,12 @@ pub enum Placement {
     SecondPartition,
     /// It had a promise, and started as the plan allowed.
     Promised,
+}
+
+impl fmt::Display for Placement {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
 }
 
 /// How an attempt ended.

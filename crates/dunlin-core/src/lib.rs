@@ -33,7 +33,7 @@ mod time;
 mod tyrex;
 pub mod units;
 
-pub use allowance::Allowances;
+pub use allowance::{Allowance, Allowances};
 pub use array::{Array, MAX_TASKS};
 pub use attempt::{
     AttemptId, Ended, Eviction, Interruption, Outcome, Placement, Recipients, Started, TaskIndex,
@@ -69,11 +69,12 @@ pub use probe::{Deal, Discipline, Length, Probe, ProbeOrder, ProbeReport, Theft}
 pub use record::{Holder, Record, Stored, StoredJob, StoredWorker, TaskState, Tries};
 pub use resources::{Affinity, Bytes, MilliCpus, Named, Resources, Shortfall};
 pub use scheduler::{
-    Effects, Estimate, NoEstimate, NoReclaim, Quote, Refusal, Scheduler, Wait, WorkerLoad,
+    Effects, Estimate, Footprint, NoEstimate, NoReclaim, Quote, Refusal, Scheduler, Wait,
+    WorkerLoad,
 };
 pub use settings::{
-    Estimates, NetSettings, ServerSettings, Settings, SettingsError, Shaping, SimPool, SimSettings,
-    WorkerSettings,
+    Estimates, LogFormat, LogLevel, LogSettings, NetSettings, ServerSettings, Settings,
+    SettingsError, Shaping, SimPool, SimSettings, WorkerSettings, bears_on_scheduling,
 };
 pub use time::Instant;
 pub use tyrex::Partitions;

@@ -10,7 +10,7 @@ use dunlin_api::{
     Attempt, AttemptUsage, AttemptsQuery, Consumption, ErrorKind, ListQuery, OutputQuery, Stream,
     timestamp,
 };
-use dunlin_core::{AttemptId, Bytes, Usage};
+use dunlin_core::{AttemptId, Bytes, Load, Usage};
 
 use crate::state::{Fault, State};
 use crate::store::{AttemptRow, JobRow};
@@ -69,6 +69,7 @@ impl State {
                 started: row.started.map(timestamp),
                 ended: row.ended.map(timestamp),
                 usage: row.usage.as_ref().map(view_of),
+                using: row.ended.is_none().then(|| self.using(job, &row)).flatten().map(Into::into),
                 reclaimed: row.reclaimed.resources().collect(),
                 yielded: row.yielded.map(|yielded| yielded.as_secs_f64()),
                 is_last: !has_successor && !may_get_one,
@@ -81,6 +82,12 @@ impl State {
             });
         }
         Ok(attempts)
+    }
+
+    fn using(&self, job: &JobRow, row: &AttemptRow) -> Option<Load> {
+        let link = self.links.get(&self.scheduler.link_of(&row.worker_identity)?)?;
+        let id = AttemptId { job: job.id, task: row.task, number: row.number }.into();
+        link.gauges.attempts.iter().find(|it| it.attempt == Some(id))?.used.map(Into::into)
     }
 
     fn file_of(

@@ -14,7 +14,7 @@ use hyper_util::server::conn::auto;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, UnixListener};
 use tokio::sync::watch;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 use tower::ServiceExt;
 
@@ -65,6 +65,17 @@ impl Connections {
             tokio::spawn(async {
                 tokio::select! { _ = served => {}, true = outstayed => {} }
             });
+        }
+    }
+
+    /// In plain HTTP. None shows a token, so each is cut off in time.
+    pub(crate) async fn accept_strangers(self, listener: TcpListener) {
+        loop {
+            let (stream, _) = next(|| listener.accept()).await;
+            tokio::spawn(timeout(
+                STRANGER_PATIENCE,
+                self.clone().serve(stream, Peer::Network(Arc::default())),
+            ));
         }
     }
 

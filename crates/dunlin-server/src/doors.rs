@@ -7,6 +7,7 @@ use std::os::unix::net::UnixListener;
 use std::path::Path;
 
 use anyhow::Context;
+use axum::Router;
 use dunlin_api::Home;
 use dunlin_core::ServerSettings;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
@@ -24,6 +25,7 @@ pub(crate) struct Doors {
     sockets: Vec<UnixListener>,
     /// Where those are.
     homes: Vec<Home>,
+    monitors: Option<TcpListener>,
     accepting: JoinSet<()>,
     _shared_lock: Option<File>,
 }
@@ -92,6 +94,22 @@ impl Doors {
             widen(home.dir(), 0o011)?;
             widen(&home.socket()?.path, 0o666)
         })
+    }
+
+    pub(crate) fn open_for_monitors(&mut self, address: &str) -> anyhow::Result<()> {
+        let listener = TcpListener::bind(address)
+            .with_context(|| format!("cannot listen at {address}, for server.metrics"))?;
+        listener.set_nonblocking(true)?;
+        self.monitors = Some(listener);
+        Ok(())
+    }
+
+    pub(crate) fn admit_monitors(&mut self, app: impl FnOnce() -> Router) -> anyhow::Result<()> {
+        let Some(listener) = self.monitors.take() else { return Ok(()) };
+        tracing::info!("serving metrics at http://{}/metrics", listener.local_addr()?);
+        let listener = tokio::net::TcpListener::from_std(listener)?;
+        self.accepting.spawn(Connections::new(app()).accept_strangers(listener));
+        Ok(())
     }
 
     /// Starts to accept, and on the `network` whenever that door is opened.

@@ -16,14 +16,16 @@ type Explanation = (&'static str, String, Option<String>, Vec<JobId>);
 impl State {
     pub(crate) fn why(&self, row: JobRow) -> Result<Why, Fault> {
         self.must_keep(&row)?;
-        let (mut cause, mut message, mut remedy, mut blocked_by) =
-            match (self.scheduler.why(row.id), &self.trouble) {
-                (None, _) => {
-                    explain_end(&row, || self.failed_dependency(&row.spec).unwrap_or_default())
-                }
-                (Some(_), Some(trouble)) => ("storage", trouble.clone(), None, Vec::new()),
-                (Some(wait), None) => self.explain_wait(&row, wait),
-            };
+        Ok(self.explain(&row, self.scheduler.why(row.id)))
+    }
+
+    /// A job that has ended has no `wait`.
+    pub(crate) fn explain(&self, row: &JobRow, wait: Option<Wait>) -> Why {
+        let (mut cause, mut message, mut remedy, mut blocked_by) = match (wait, &self.trouble) {
+            (None, _) => explain_end(row, || self.failed_dependency(&row.spec).unwrap_or_default()),
+            (Some(_), Some(trouble)) => ("storage", trouble.clone(), None, Vec::new()),
+            (Some(wait), None) => self.explain_wait(row, wait),
+        };
         if ["no-worker", "worker-ends", "gang", "resources"].contains(&cause) {
             for pool in self.pools_at_work_for(row.id) {
                 message = format!("{message}. {pool}");
@@ -32,7 +34,7 @@ impl State {
                     .or(Some("wait, or see `dunlin pool list`".into()));
             }
         }
-        let yielding = self.yielding(&row);
+        let yielding = self.yielding(row);
         if let Some(told) = tell_yields(&yielding, row.submission.array.is_some()) {
             if cause == "running" {
                 (cause, message) = ("yielding", format!("job {} is running", row.id));
@@ -40,15 +42,15 @@ impl State {
             }
             message = format!("{message}. {told}");
         }
-        Ok(Why {
+        Why {
             job: row.id,
             cause: cause.into(),
             message,
             remedy,
             blocked_by,
             yielding,
-            outlook: self.outlook(&row),
-        })
+            outlook: self.outlook(row),
+        }
     }
 
     fn explain_wait(&self, row: &JobRow, wait: Wait) -> Explanation {

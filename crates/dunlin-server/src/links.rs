@@ -30,6 +30,7 @@ const MAX_NAME_BYTES: usize = 255;
 pub(crate) struct Link {
     orders: UnboundedSender<Result<wire::Orders, Status>>,
     pub(crate) profile: wire::Profile,
+    pub(crate) gauges: wire::Gauges,
     pub(crate) caller: Caller,
     /// What to add to the worker's instants.
     skew_us: i64,
@@ -82,7 +83,13 @@ impl Server for Links {
 
         let id = LinkId(self.opened.fetch_add(1, Ordering::Relaxed));
         let (orders, outbox) = mpsc::unbounded_channel();
-        let link = Link { orders, profile: wire::Profile::default(), caller, skew_us: 0 };
+        let link = Link {
+            orders,
+            profile: wire::Profile::default(),
+            gauges: wire::Gauges::default(),
+            caller,
+            skew_us: 0,
+        };
         let open = move |state: &mut State| {
             state.must_be_active()?;
             link.tell_of(&state.standing.standbys);
@@ -150,6 +157,9 @@ impl State {
         let (Some(link), now) = (self.links.get_mut(&id), wall_clock()) else { return Ok(()) };
         if let Some(profile) = message.profile {
             link.profile = profile;
+        }
+        if let Some(gauges) = message.gauges {
+            link.gauges = gauges;
         }
         if let Some(clock) = message.clock.filter(|clock| clock.abs_diff(now.0) > LEAST_SKEW_US) {
             link.skew_us = now.0.wrapping_sub(clock).cast_signed();

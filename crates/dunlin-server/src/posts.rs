@@ -33,7 +33,7 @@ pub(crate) struct Standing {
     pub(crate) standbys: Vec<String>,
     is_active: bool,
     /// The active server as last seen, if that is another process, and it listens.
-    server: Option<String>,
+    pub(crate) server: Option<String>,
     terms: Option<Terms>,
 }
 

@@ -79,6 +79,7 @@ impl State {
             _ => self.store.next_job_id()?,
         };
         self.spare_id = Some(id);
+        let tasks = spec.tasks;
         match bid {
             Some(bid) => drop(self.scheduler.buy(now, id, spec, bid)?),
             None => self.scheduler.submit(now, id, spec, failed_dependency)?,
@@ -88,6 +89,7 @@ impl State {
             self.scheduler.set_suspended(now, id, true).ok();
         }
         self.store.add_job(id, (&caller.user, caller.gid), now, submission, lines)?;
+        self.events.note_submit(now, id, &caller.user, tasks);
         match self.post {
             Post::Server => outputs::set_aside(&self.home.job_outputs(id)),
             Post::Dispatcher => self.store.keep(id)?,

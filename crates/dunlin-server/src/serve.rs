@@ -91,8 +91,12 @@ impl Server {
             }
             peer_token = is_shared.then_some(cluster.peer_token);
         }
+        let mut doors = Doors::default();
+        if let Some(address) = &state.settings.server.metrics {
+            doors.open_for_monitors(address)?;
+        }
         state.take_post().map_err(|error| state.storage_error(&error))?;
-        Ok(Self { state, doors: Doors::default(), network, peer_token, _lock: None })
+        Ok(Self { state, doors, network, peer_token, _lock: None })
     }
 
     /// Lets every user of this machine in, and with `is_default` lets them find it unasked.
@@ -125,6 +129,7 @@ impl Server {
             Gate::new(engine.clone(), peer_token, last_request.clone(), settings.server.rate);
         let connections = Connections::new(routes::app(post, gate));
         doors.admit(&connections, &user, network)?;
+        doors.admit_monitors(|| routes::open_to_all(engine.clone()))?;
         if post == Post::Server {
             let idle_clock = leaves_when_idle.then_some(last_request);
             tokio::spawn(housekeeping::run(

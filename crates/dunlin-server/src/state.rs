@@ -11,6 +11,7 @@ use tokio::sync::oneshot;
 
 use crate::doors::NetworkDoor;
 use crate::links::Link;
+use crate::metrics::Events;
 use crate::orders::Commands;
 use crate::pools::Pools;
 use crate::posts::{Post, Standing};
@@ -42,6 +43,7 @@ pub(crate) struct State {
     pub(crate) spare_id: Option<JobId>,
     /// What this transaction has done to jobs.
     pub(crate) news: News,
+    pub(crate) events: Events,
     /// Why the last write failed, until one succeeds.
     pub(crate) trouble: Option<String>,
 }
@@ -88,6 +90,7 @@ impl State {
             commands: Commands::default(),
             spare_id: None,
             news: News::default(),
+            events: Events::new(),
             trouble: None,
         }
     }

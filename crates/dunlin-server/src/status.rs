@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use dunlin_api::{AbsentWorker, ServerStatus, Status, WorkerStatus, timestamp};
-use dunlin_core::WorkerLoad;
+use dunlin_core::{Load, WorkerLoad};
 
 use crate::state::{Fault, State};
 
@@ -57,7 +57,8 @@ impl State {
     }
 
     fn connected(&self, worker: &WorkerLoad) -> Option<WorkerStatus> {
-        let (profile, stored) = (self.links.get(&worker.link?)?.profile.clone(), worker.stored);
+        let link = self.links.get(&worker.link?)?;
+        let (profile, stored) = (link.profile.clone(), worker.stored);
         let state = match (stored.is_drained, worker.quarantine) {
             _ if worker.is_leaving => "draining",
             (true, _) if worker.tasks > 0 => "draining",
@@ -73,6 +74,8 @@ impl State {
             booked: worker.booked.into(),
             reclaimed: Some(worker.reclaimed.into()),
             room: worker.room.map(Into::into),
+            used: link.gauges.used.map(|used| Load::from(used).into()),
+            predicted_peak: link.gauges.predicted_peak.map(|peak| Load::from(peak).into()),
             tasks: worker.tasks,
             isolation: profile.isolation,
             caveats: profile.caveats,

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use crate::metrics::Metrics;
-use crate::replay::{Size, Span, Stuck, replay};
+use crate::replay::{Fleet, Size, Span, Stuck, replay};
 use crate::trace::Trace;
 
 pub const MAX_RUNS: usize = 10_000;
@@ -145,7 +145,8 @@ impl Sweep {
         let variants = self.variants()?;
         let mut plans = Vec::new();
         for variant in &variants {
-            if !trace.jobs.iter().any(|job| variant.size.fit(job).is_some()) {
+            let fleet = Fleet::from(variant.size);
+            if !trace.jobs.iter().any(|job| fleet.fit(job).is_some()) {
                 return Err(SweepError::NothingFits(variant.size));
             }
             for policy in &self.policies {
@@ -169,8 +170,8 @@ impl Sweep {
         on_progress: &impl Fn(u64),
     ) -> Result<Run, SweepError> {
         let (size, settings) = (variant.size, Settings { policy, ..variant.settings.clone() });
-        let mut done = 0;
-        let replayed = replay(trace, size, &settings, seed, || {
+        let (fleet, mut done) = (size.into(), 0);
+        let replayed = replay(trace, &fleet, &settings, seed, || {
             done += 1;
             if done % PROGRESS_STEP == 0 {
                 on_progress(PROGRESS_STEP);
@@ -187,7 +188,7 @@ impl Sweep {
             mem: size.mem.map(|mem| mem.0),
             settings: variant.overrides.clone(),
             cutoff: cutoff.as_secs_f64(),
-            metrics: Metrics::of(trace, size, &replayed, cutoff, &settings),
+            metrics: Metrics::of(trace, &fleet, &replayed, cutoff, &settings),
             labels: variant.labels.clone(),
             spans: if self.keeps_spans { replayed.spans } else { Vec::new() },
         })

@@ -144,7 +144,7 @@ fn in_a_replay_each_spell_of_a_task_is_a_job_whose_use_holds_through_short_gaps(
     let curves = Curves { cpu: vec![500, 1000, 4000, 4000, 0], mem: vec![20, 10, 30, 30, 40] };
     assert_eq!(
         (first.cpus, first.mem, &first.uses),
-        (MilliCpus(4000), Bytes(90), &Some(curves.into()))
+        (MilliCpus(4000), Bytes(90), &[curves].into())
     );
     assert_eq!(
         [first, second].map(|job| trace.runtimes(job).of_task_us(0)),

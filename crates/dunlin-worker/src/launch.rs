@@ -61,7 +61,8 @@ pub(crate) enum Instruction {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Notice {
-    Sample(Load),
+    /// With its CPU time so far.
+    Sample(Load, Duration),
     /// The script has asked for it.
     Requeue,
     /// The attempt's last process is gone, and the launcher is free.

@@ -5,6 +5,7 @@ mod allocation;
 mod cgroup;
 mod dialing;
 mod frames;
+mod gauges;
 mod joining;
 mod launch;
 mod launcher;

@@ -38,7 +38,7 @@ impl Links {
     pub(crate) fn open(&mut self, keeper: Keeper, link: Link, profile: wire::Profile) {
         let clock = link.remote.is_some().then(|| wall_clock().0);
         link.reports
-            .send(wire::Reports { profile: Some(profile), reports: Vec::new(), clock })
+            .send(wire::Reports { profile: Some(profile), clock, ..Default::default() })
             .ok();
         self.token = link.token.clone();
         self.open.insert(keeper, link);
@@ -77,6 +77,11 @@ impl Links {
         for (keeper, message) in messages {
             self.open.get(&keeper).and_then(|link| link.reports.send(message).ok());
         }
+    }
+
+    pub(crate) fn send_gauges(&self, gauges: wire::Gauges) {
+        let message = wire::Reports { gauges: Some(gauges), ..Default::default() };
+        self.open.get(&Keeper::Server).and_then(|link| link.reports.send(message).ok());
     }
 
     fn dial(&mut self, keeper: Keeper, route: Route) {

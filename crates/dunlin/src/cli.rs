@@ -6,17 +6,19 @@ use std::time::Duration;
 use clap::{Args, Parser, Subcommand};
 use dunlin_api::JobRef;
 use dunlin_core::units::parse_duration;
+use jiff::Timestamp;
 
 use crate::commands::{
-    DispatcherOptions, NetCommand, OwnWorkerOptions, PoolCommand, ServerOptions, Simulation,
-    SnakemakeCommand, StoreCommand, TokenCommand, WorkerOptions,
+    DashboardOptions, DemoOptions, DispatcherOptions, NetCommand, OwnWorkerOptions, PoolCommand,
+    ServerOptions, Simulation, SnakemakeCommand, StoreCommand, TokenCommand, WhatIfOptions,
+    WorkerOptions,
 };
 use crate::job_options::{JobOptions, check_array};
 use crate::selection::Selection;
 
 /// A batch scheduler for machines that people share.
 ///
-/// Try `dunlin run -- echo hello`. A personal server starts when it is first needed.
+/// Try `dunlin run -- echo hello`, or `dunlin demo`. A personal server starts when it is first needed.
 #[derive(Debug, Parser)]
 #[command(name = "dunlin", version, max_term_width = 100)]
 pub(crate) struct Cli {
@@ -50,9 +52,14 @@ pub(crate) enum Command {
         /// List every job in the history
         #[arg(short, long)]
         all: bool,
+        /// Keep the list up to date, until Ctrl-C
+        #[arg(short, long, conflicts_with = "all")]
+        watch: bool,
         #[command(flatten)]
         format: Format,
     },
+    /// Print the address of a live web page with the queue, jobs, workers and users
+    Dashboard(DashboardOptions),
     /// Show a job, and its attempts with what they used
     Show {
         /// Show this task's attempts, rather than those of the first hundred tasks
@@ -108,7 +115,17 @@ pub(crate) enum Command {
         format: Format,
     },
     /// Print the history as a CSV of jobs with their use, which `sim jobs` replays
-    Export(Period),
+    Export {
+        #[command(flatten)]
+        period: Period,
+        /// Put numbers in place of users, names, classes, commands, workers and labels
+        #[arg(long, alias = "anonymize")]
+        anonymise: bool,
+    },
+    /// Replay the history under other policies, settings or workers, beside what really happened
+    ///
+    /// Every option that says LIST takes values with commas between them. Each combination is run.
+    Whatif(WhatIfOptions),
     /// Declare your demand on the network, and see how it is shared
     #[command(subcommand)]
     Net(NetCommand),
@@ -146,6 +163,8 @@ pub(crate) enum Command {
     /// Replay traces through the scheduler, to see what each policy would do
     #[command(subcommand)]
     Sim(Simulation),
+    /// Watch Dunlin at work, on a throwaway cluster on this machine
+    Demo(DemoOptions),
     /// Put sbatch, squeue and Slurm's other commands into a directory, as links to Dunlin
     SlurmLinks { dir: PathBuf },
     /// Serve Snakemake's cluster-generic executor
@@ -179,6 +198,12 @@ pub(crate) struct Period {
     /// How far back to go
     #[arg(long, value_name = "DURATION", default_value = "7d", value_parser = parse_duration)]
     pub(crate) since: Duration,
+}
+
+impl Period {
+    pub(crate) fn start(self) -> Timestamp {
+        Timestamp::now().checked_sub(self.since).unwrap_or(Timestamp::MIN)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Args)]

@@ -37,10 +37,7 @@ pub(crate) fn report_as(speaker: &str, error: &anyhow::Error) -> ExitCode {
     if is_broken_pipe(error) {
         return by_signal(nix::libc::SIGPIPE);
     }
-    let causes: Vec<_> =
-        error.chain().map(ToString::to_string).filter(|cause| !cause.is_empty()).collect();
-    let lines: Vec<_> = causes.join(": ").trim_end().lines().map(printable).collect();
-    writeln!(io::stderr(), "{speaker}: {}", lines.join("\n")).ok();
+    writeln!(io::stderr(), "{speaker}: {}", in_words(error)).ok();
     ExitCode::from(match error.downcast_ref::<ApiError>().map(|error| error.kind) {
         Some(ErrorKind::Invalid | ErrorKind::NotFound) => BAD_INPUT,
         Some(ErrorKind::Stopping | ErrorKind::Elsewhere) => NO_SERVER,
@@ -48,6 +45,12 @@ pub(crate) fn report_as(speaker: &str, error: &anyhow::Error) -> ExitCode {
         _ if error.is::<NoServer>() => NO_SERVER,
         _ => FAILED,
     })
+}
+
+pub(crate) fn in_words(error: &anyhow::Error) -> String {
+    let causes: Vec<_> =
+        error.chain().map(ToString::to_string).filter(|cause| !cause.is_empty()).collect();
+    causes.join(": ").trim_end().lines().map(printable).collect::<Vec<_>>().join("\n")
 }
 
 pub(crate) fn is_broken_pipe(error: &anyhow::Error) -> bool {

@@ -283,8 +283,13 @@ impl Follower {
             (tap.file, tap.attempt) = (Some(file.clone()), place);
             let copied = session.call(async |client| {
                 let (task, number) = (Some(attempt.task), Some(attempt.attempt));
-                let query =
-                    OutputQuery { task, attempt: number, stream: tap.stream, offset: tap.offset };
+                let query = OutputQuery {
+                    task,
+                    attempt: number,
+                    stream: tap.stream,
+                    offset: tap.offset,
+                    last: None,
+                };
                 let mut download = client.output(self.job, query).await?;
                 while let Some(chunk) = download.next_chunk().await? {
                     self.progress.clear();

@@ -15,6 +15,7 @@ const MAX_SETTINGS_BYTES: u64 = 1 << 20;
 const MAX_TOKEN_FILE_BYTES: u64 = 4096;
 
 /// The server that a command is for.
+#[derive(Clone)]
 pub(crate) enum Target {
     /// It is started on demand.
     Personal(Home),

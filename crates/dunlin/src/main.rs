@@ -3,11 +3,15 @@
 
 mod cli;
 mod commands;
+mod dashboard;
 mod each_line;
 mod exit;
+mod facts;
 mod follow;
+mod history;
 mod job_options;
 mod locate;
+mod logging;
 mod outlook;
 mod progress;
 mod selection;

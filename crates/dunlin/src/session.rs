@@ -38,14 +38,11 @@ pub(crate) struct Session {
 
 impl Session {
     pub(crate) fn new() -> anyhow::Result<Self> {
-        let target = locate::target()?;
-        Ok(Self {
-            target,
-            client: None,
-            may_start: true,
-            is_following: false,
-            has_connected: false,
-        })
+        locate::target().map(Self::to)
+    }
+
+    pub(crate) fn to(target: Target) -> Self {
+        Self { target, client: None, may_start: true, is_following: false, has_connected: false }
     }
 
     pub(crate) fn without_starting(self) -> Self {

@@ -1,5 +1,6 @@
 //! Jobs in words and tables. Users' text never reaches a terminal as anything but text.
 
+use std::fmt::Display;
 use std::io::{self, Write};
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -58,20 +59,18 @@ pub(crate) fn print_table<const N: usize>(
 }
 
 /// Leaves out the columns that are marked as `idle`.
-pub(crate) fn print_columns<const N: usize>(
+pub(crate) fn columns<const N: usize>(
     header: [&str; N],
     rows: impl Iterator<Item = [String; N]>,
     idle: &[(&str, bool)],
-) -> anyhow::Result<()> {
+) -> String {
     let shown = |row: [String; N]| {
         row.into_iter()
             .zip(header)
             .filter(|(_, name)| !idle.contains(&(name, true)))
             .map(|(cell, _)| cell)
     };
-    print_line(
-        &plain_table([header.map(String::from)].into_iter().chain(rows).map(shown)).trim_fmt(),
-    )
+    plain_table([header.map(String::from)].into_iter().chain(rows).map(shown)).trim_fmt()
 }
 
 pub(crate) fn plain_table(rows: impl IntoIterator<Item: IntoIterator<Item = String>>) -> Table {
@@ -82,6 +81,12 @@ pub(crate) fn plain_table(rows: impl IntoIterator<Item: IntoIterator<Item = Stri
         column.set_padding((0, 2));
     }
     table
+}
+
+/// `1 job`, or `2 jobs`.
+pub(crate) fn counted(count: impl Display, thing: &str) -> String {
+    let count = count.to_string();
+    format!("{count} {thing}{}", if count == "1" { "" } else { "s" })
 }
 
 pub(crate) fn seconds(seconds: f64) -> String {

@@ -67,7 +67,7 @@ spec:
           ports:
             - { name: dunlin, containerPort: 7440 }
           readinessProbe:
-            tcpSocket: { port: dunlin }
+            httpGet: { path: /readyz, port: dunlin, scheme: HTTPS }
           resources: {{ toJson .Values.server.resources }}
           securityContext:
             allowPrivilegeEscalation: false

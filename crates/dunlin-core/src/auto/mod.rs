@@ -41,7 +41,7 @@ use self::stall::Stall;
 use self::sweeps::{Burst, Sweeps};
 pub use self::yielding::{WEIGHT_RATIO, Yield};
 use crate::queue::{Group, Lines, Rank};
-use crate::{Allowances, Holder, Instant, JobId, Placement, WorkerId};
+use crate::{Allowances, Holder, Instant, JobId, Placement, UserId, WorkerId};
 
 pub(crate) const OVERDUE: Group = Group(0);
 
@@ -145,6 +145,10 @@ impl Auto {
         groups.clear();
         groups.push(OVERDUE);
         self.users.order(now, groups);
+    }
+
+    pub(crate) fn recent_use(&self, now: Instant, user: UserId) -> f64 {
+        self.users.unweighted_use(now, user)
     }
 
     pub(crate) fn note_start(

@@ -100,6 +100,11 @@ impl Users {
         self[user].used(now, &self.total)
     }
 
+    /// Whatever the user's weight.
+    pub(super) fn unweighted_use(&self, now: Instant, user: UserId) -> f64 {
+        self.slots.get(&user).map_or(0.0, |slot| self.used(now, *slot) * self[*slot].weight)
+    }
+
     /// What the user whose turn it is has used.
     pub(super) fn least_used(&self, now: Instant) -> f64 {
         self.waiting.iter().map(|user| self.used(now, *user)).fold(f64::INFINITY, f64::min)

@@ -15,6 +15,7 @@ mod plan;
 mod price;
 mod profile;
 
+use std::fmt;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -51,6 +52,12 @@ pub enum PromiseState {
     Withdrawn,
     /// It was cancelled or suspended after it had started.
     Forfeited,
+}
+
+impl fmt::Display for PromiseState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

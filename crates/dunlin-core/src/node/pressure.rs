@@ -130,6 +130,11 @@ impl<C: Clone> Node<C> {
         }
     }
 
+    /// `None` until the scheduler has set the terms.
+    pub fn predicted_peak(&self) -> Option<Load> {
+        self.cold.watch.as_ref().map(|watch| watch.predicted_peak())
+    }
+
     /// `None` unless overcommit is on.
     pub(super) fn predicted_room(&self) -> Option<Load> {
         let watch = self.cold.watch.as_ref().filter(|watch| watch.terms.settings.enabled)?;

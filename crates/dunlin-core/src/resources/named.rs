@@ -8,7 +8,7 @@ use crate::UserId;
 
 /// Counts that an operator names, such as licences, and an [`Affinity`]. A missing name is zero.
 ///
-/// In a replay a request has neither, and is then as cheap to copy as its three numbers.
+/// In most replays a request has neither, and is then as cheap to copy as its three numbers.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Named(Option<Arc<Names>>);
 

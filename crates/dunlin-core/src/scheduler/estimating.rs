@@ -156,23 +156,13 @@ impl Scheduler {
             forecast: Forecast::new(now, total, &held),
             finishes: FxHashMap::default(),
         };
-        for job in self.in_likely_order() {
+        let (mut jobs, turn) = (Vec::from_iter(self.jobs.values()), self.likely_turns());
+        jobs.sort_by_cached_key(|job| turn(job));
+        for job in jobs {
             let ends = ends.get(&job.id).map_or(&[][..], Vec::as_slice);
             self.append(now, &mut outcome, job, ends, lengths);
         }
         outcome
-    }
-
-    /// Promised jobs, those that only their own limit holds back, the queue, and then dependents.
-    fn in_likely_order(&self) -> impl Iterator<Item = &LiveJob> {
-        let place = self.places_in_queue();
-        let mut jobs: Vec<_> = self.jobs.values().map(|job| &**job).collect();
-        jobs.sort_by_cached_key(|job| match job.planned_promise() {
-            _ if !job.waits_for.is_empty() => (true, Instant::NEVER, None, job.id),
-            Some(promise) => (false, promise.deadline, None, job.id),
-            None => (false, Instant::NEVER, place(job), job.id),
-        });
-        jobs.into_iter()
     }
 
     /// `running` is when the job's running tasks end.

@@ -9,7 +9,7 @@
 //! The life of a job is in `requests` (what its owner asks), `reports` (what workers say) and
 //! `lifecycle` (what follows from either), with `gangs`, `sizing` and `quotas`. That of a worker is
 //! in `greeting`, `membership` and `quarantine`. `dispatchers` is for schedulers that share workers,
-//! `sharing` for the network, and `borrowing` and `lasting` for pools.
+//! `sharing` for the network, and `borrowing` and `lasting` for pools. `why` and `overview` only tell.
 
 mod backfill;
 mod borrowing;
@@ -29,6 +29,7 @@ mod learning;
 mod lifecycle;
 mod live_job;
 mod membership;
+mod overview;
 mod prefetch;
 mod probing;
 mod quarantine;
@@ -57,6 +58,7 @@ use self::backfill::Reservation;
 use self::estimating::Forecasts;
 pub use self::estimating::{Estimate, NoEstimate};
 use self::live_job::LiveJob;
+pub use self::overview::Footprint;
 use self::prefetch::Prefetch;
 use self::quarantine::Quarantine;
 use self::quotas::Quotas;

@@ -10,6 +10,9 @@ use crate::queue::{Group, Rank};
 use crate::tyrex::Tyrex;
 use crate::{JobId, JobSpec, MilliCpus, Policy};
 
+/// That of a job's group, that of the job which stands for it, and its own.
+pub(super) type Place = (Option<usize>, Rank, Rank);
+
 impl Scheduler {
     /// Has the job's progress recorded at the next poll, and tells the policy what it could start.
     pub(super) fn note_change(&mut self, id: JobId) {
@@ -101,9 +104,7 @@ impl Scheduler {
     }
 
     /// Tells where a job stands among all that could start a task. It is not for dispatch.
-    pub(super) fn places_in_queue(
-        &self,
-    ) -> impl Fn(&LiveJob) -> Option<(Option<usize>, Rank, Rank)> {
+    pub(super) fn places_in_queue(&self) -> impl Fn(&LiveJob) -> Option<Place> {
         let mut groups = Vec::new();
         self.auto.iter().for_each(|auto| auto.order_groups(self.now, &mut groups));
         move |job| {

@@ -1,5 +1,6 @@
 //! What a job waits for. The answer comes from the same tests that dispatch applies.
 
+use std::cell::LazyCell;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -7,7 +8,6 @@ use std::time::Duration;
 use super::live_job::LiveJob;
 use super::workers::Worker;
 use super::{Refusal, Scheduler};
-use crate::queue::Group;
 use crate::tyrex::Tyrex;
 use crate::{Instant, JobId, Length, MilliCpus, NoLane, Shortfall, WorkerId, Yield};
 
@@ -90,9 +90,19 @@ pub enum Wait {
 impl Scheduler {
     /// `None` if the job has ended.
     pub fn why(&self, id: JobId) -> Option<Wait> {
-        let job = self.jobs.get(&id)?;
+        self.why_each(&[id]).pop()?
+    }
+
+    /// It goes through the queue once for them all.
+    pub fn why_each(&self, ids: &[JobId]) -> Vec<Option<Wait>> {
+        let count_before = LazyCell::new(|| self.counter_of_earlier(ids));
+        let why = |job: &LiveJob| self.wait_of(job, || count_before(job));
+        ids.iter().map(|id| self.jobs.get(id).map(|job| why(job))).collect()
+    }
+
+    fn wait_of(&self, job: &LiveJob, count_before: impl FnOnce() -> usize) -> Wait {
         let silent = self.silent_holder(job).filter(|_| job.grantable() == 0);
-        Some(if let Some(wait) = silent {
+        if let Some(wait) = silent {
             wait
         } else if job.progress.closed.is_some() || job.is_broken_gang() && job.granted > 0 {
             Wait::Ending
@@ -107,13 +117,13 @@ impl Scheduler {
         } else if let Err(refusal) = self.check_size(&job.spec) {
             Wait::TooLarge(refusal)
         } else if job.is_planned && job.waiting() > 0 {
-            let starts = self.slots_of(id).map(|(_, slot)| slot.start);
+            let starts = self.slots_of(job.id).map(|(_, slot)| slot.start);
             Wait::Planned { start_by: starts.min().filter(|start| *start != Instant::NEVER) }
         } else if let Some(lack) = self.quota_shortfall(job).filter(|_| job.has_waiting_tasks()) {
             Wait::Quota(lack)
         } else {
-            self.why_no_gang(job).unwrap_or_else(|| self.why_no_room(job))
-        })
+            self.why_no_gang(job).unwrap_or_else(|| self.why_no_room(job, count_before))
+        }
     }
 
     fn silent_holder(&self, job: &LiveJob) -> Option<Wait> {
@@ -130,7 +140,7 @@ impl Scheduler {
         (1..job.tasks_at_once().into()).contains(&seats).then_some(Wait::Gang { seats })
     }
 
-    fn why_no_room(&self, job: &LiveJob) -> Wait {
+    fn why_no_room(&self, job: &LiveJob, count_before: impl FnOnce() -> usize) -> Wait {
         let request = &job.spec.request;
         let could_hold = |worker: &&Worker| worker.is_open() && request.fits_in(&worker.capacity);
         let stays = |worker: &&Worker| self.stays_for(job, worker.id);
@@ -145,7 +155,7 @@ impl Scheduler {
                 needs: self.needs_to_stay(job).unwrap_or_default(),
             });
         };
-        let (worker, before) = (nearest.stored.name.clone(), self.count_before(job));
+        let (worker, before) = (nearest.stored.name.clone(), count_before());
 
         if !job.has_waiting_tasks() && nearest.pipeline.len() == 0 {
             Wait::Nothing
@@ -185,14 +195,20 @@ impl Scheduler {
         verdict.and_then(|()| self.check_lane(auto, job, worker)).err()
     }
 
-    /// It counts them one by one, so it is not for dispatch.
-    fn count_before(&self, job: &LiveJob) -> usize {
+    /// Tells, for any of these jobs, how many are queued before it. It is not for dispatch.
+    fn counter_of_earlier(&self, ids: &[JobId]) -> impl Fn(&LiveJob) -> usize {
         let place = self.places_in_queue();
-        let Some(own) = place(job) else { return 0 };
-        let is_rival = |group: Group| self.tyrex.is_none() || group == own.1.group;
-        let others =
-            self.jobs.values().filter(|other| other.offered > 0).filter_map(|it| place(it));
-        others.filter(|other| *other < own && is_rival(other.1.group)).count()
+        let last = ids.iter().filter_map(|id| place(self.jobs.get(id)?)).max();
+        let queued = self.jobs.values().filter(|job| job.offered > 0).filter_map(|job| place(job));
+        let mut earlier: Vec<_> = queued.filter(|other| Some(*other) < last).collect();
+        earlier.sort_unstable();
+        move |job| {
+            let Some(own) = place(job) else { return 0 };
+            // Tyrex's partitions are queues of their own.
+            let apart =
+                earlier.partition_point(|it| self.tyrex.is_some() && it.1.group < own.1.group);
+            earlier.partition_point(|other| *other < own) - apart
+        }
     }
 
     /// Why Tyrex starts nothing more in the job's partition, if it doesn't.

@@ -3,6 +3,8 @@
 use std::error::Error;
 use std::time::Duration;
 
+use serde::de::{DeserializeOwned, IntoDeserializer};
+
 use super::{Estimates, Settings};
 use crate::units::parse_duration;
 
@@ -21,7 +23,7 @@ pub enum SettingsError {
     Value { key: String, cause: String },
 }
 
-const KEYS: [&str; 66] = [
+const KEYS: [&str; 69] = [
     "credits.cap",
     "credits.rate",
     "express.share",
@@ -33,6 +35,8 @@ const KEYS: [&str; 66] = [
     "hawk.victims",
     "history.jobs",
     "history.keep",
+    "log.format",
+    "log.level",
     "mrm.pricing",
     "net.interface",
     "net.other",
@@ -55,6 +59,7 @@ const KEYS: [&str; 66] = [
     "server.idle",
     "server.key",
     "server.listen",
+    "server.metrics",
     "server.output",
     "server.rate",
     "server.store",
@@ -99,7 +104,11 @@ impl Settings {
 
     pub fn set(&mut self, key: &str, value: &str) -> Result<(), SettingsError> {
         match self.assign(key, value) {
-            Ok(true) => Ok(()),
+            Ok(true) => {
+                self.scheduling
+                    .extend(bears_on_scheduling(key).then(|| (key.into(), value.into())));
+                Ok(())
+            }
             Ok(false) if key.ends_with(".policy") => {
                 Err(SettingsError::MisplacedPolicy(key.into()))
             }
@@ -127,6 +136,8 @@ impl Settings {
             "hawk.victims" => self.hawk.victims = up_to(MAX_VICTIMS)?,
             "history.jobs" => self.history_jobs = value.parse().map_err(not_a_count)?,
             "history.keep" => self.history_keep = parse_duration(value)?,
+            "log.format" => self.log.format = variant(value)?,
+            "log.level" => self.log.level = variant(value)?,
             "mrm.pricing" => self.pricing = value.parse()?,
             "overcommit.enabled" => self.overcommit.enabled = value.parse()?,
             "overcommit.fraction" => self.overcommit.fraction = value.parse()?,
@@ -144,6 +155,7 @@ impl Settings {
             "server.idle" => self.server.idle = parse_duration(value)?,
             "server.key" => self.server.key = Some(value.into()),
             "server.listen" => self.server.listen = Some(word(value)?),
+            "server.metrics" => self.server.metrics = Some(word(value)?),
             "server.output" => self.server.output = value.parse()?,
             "server.rate" => self.server.rate = value.parse().map_err(not_a_count)?,
             "server.store" => self.server.store = Some(value.into()),
@@ -209,6 +221,16 @@ impl Settings {
         }
         Ok(())
     }
+}
+
+/// Whether the key changes which task runs when. Anyone may read those: none holds a secret.
+pub fn bears_on_scheduling(key: &str) -> bool {
+    let tables = ["policy", "credits", "express", "hawk", "mrm", "overcommit", "tyrex", "users"];
+    key.split('.').next().is_some_and(|table| tables.contains(&table))
+}
+
+fn variant<T: DeserializeOwned>(name: &str) -> Result<T, serde::de::value::Error> {
+    T::deserialize(name.into_deserializer())
 }
 
 /// So brief that a replay's clock can't overflow on it.

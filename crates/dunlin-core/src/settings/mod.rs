@@ -1,6 +1,7 @@
 //! The settings, and their defaults.
 
 mod keys;
+mod log;
 mod net;
 
 use std::collections::BTreeMap;
@@ -10,7 +11,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::keys::SettingsError;
+pub use self::keys::{SettingsError, bears_on_scheduling};
+pub use self::log::{LogFormat, LogLevel, LogSettings};
 pub use self::net::{NetSettings, Shaping};
 use crate::{
     Allowances, Bytes, CreditSettings, HawkSettings, MilliCpus, OvercommitSettings, Policy, Pool,
@@ -34,6 +36,9 @@ pub struct Settings {
     pub net: NetSettings,
     pub worker: WorkerSettings,
     pub sim: SimSettings,
+    pub log: LogSettings,
+    /// Those that were given and that [bear on scheduling](bears_on_scheduling), as they were typed.
+    pub scheduling: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -46,6 +51,8 @@ pub struct ServerSettings {
     pub listen: Option<String>,
     /// Where others reach this process, if not where it listens.
     pub address: Option<String>,
+    /// Where it serves its metrics and health in plain HTTP, to anyone.
+    pub metrics: Option<String>,
     /// The operator's, in PEM files.
     pub certificate: Option<PathBuf>,
     pub key: Option<PathBuf>,
@@ -125,6 +132,7 @@ impl Default for Settings {
                 store: None,
                 listen: None,
                 address: None,
+                metrics: None,
                 certificate: None,
                 key: None,
                 output: Bytes(256 << 20),
@@ -141,6 +149,8 @@ impl Default for Settings {
             credits,
             overcommit,
             net: NetSettings::default(),
+            log: LogSettings::default(),
+            scheduling: BTreeMap::new(),
             sim: SimSettings {
                 estimates: Estimates::Learned,
                 estimate_error: Share::default(),

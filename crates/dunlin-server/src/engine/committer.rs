@@ -96,6 +96,7 @@ impl Committer {
             state.scheduler.poll(now, effects);
         }
         for record in &effects.records {
+            state.events.note(record, &state.store)?;
             match record {
                 Record::Job { job, progress } => {
                     state.news.changed.push(*job);
@@ -107,7 +108,12 @@ impl Committer {
                         (false, true) => "is drained",
                         (false, false) => "is open",
                     };
-                    tracing::info!("worker {} at {} {standing}", worker.name, worker.host);
+                    tracing::info!(
+                        worker = worker.name,
+                        "worker {} at {} {standing}",
+                        worker.name,
+                        worker.host
+                    );
                     worker.loan.iter().for_each(|loan| state.pools.look_soon(&loan.pool));
                 }
                 _ => {}
@@ -123,8 +129,12 @@ impl Committer {
             self.engine.enter(Phase::Stopping);
         }
         let messages = state.encode(effects.orders.drain(..))?;
-        if state.store.commit()? && state.trouble.take().is_some() {
-            tracing::info!("the store can be written again");
+        let began = Instant::now();
+        if state.store.commit()? {
+            state.events.note_commit(began.elapsed());
+            if state.trouble.take().is_some() {
+                tracing::info!("the store can be written again");
+            }
         }
         // A renewal needs no write, so nothing else keeps a deposed server from sending one.
         if !messages.is_empty() && !state.store.is_seated() {

@@ -1,5 +1,7 @@
 //! The routes about the server, its workers and its tokens.
 
+use std::collections::BTreeMap;
+
 use axum::extract::{Query, State as Shared};
 use axum::{Extension, Json};
 use dunlin_api::{Drain, NewToken, Report, ReportQuery, Revocation, Status, Stop, TokenInfo};
@@ -13,6 +15,12 @@ use crate::state::State;
 #[utoipa::path(get, path = "/v1/status", responses((status = OK, description = "Success", body = Status)))]
 pub(super) async fn status(Shared(engine): Shared<Engine>) -> Reply<Status> {
     Ok(Json(engine.read(State::status).await?))
+}
+
+/// The settings that were given to the active server and that bear on scheduling, by key.
+#[utoipa::path(get, path = "/v1/settings", responses((status = OK, description = "Success", body = BTreeMap<String, String>)))]
+pub(super) async fn settings(Shared(engine): Shared<Engine>) -> Reply<BTreeMap<String, String>> {
+    Ok(Json(engine.read(|state| Ok(state.settings.scheduling.clone())).await?))
 }
 
 /// What jobs asked for, and what they used.

@@ -35,10 +35,12 @@ pub(super) async fn output(
         state.output_file(&job, query)
     };
     Ok(match engine.read(locate).await? {
-        None => as_bytes(Body::empty()),
-        Some(path) => as_bytes(stream_file(&path, query.offset).await.map_err(|error| {
-            ErrorKind::Storage.because(format!("cannot read {}: {error}", path.display()))
-        })?),
+        None => as_bytes((query.offset, Body::empty())),
+        Some(path) => {
+            as_bytes(stream_file(&path, query.offset, query.last).await.map_err(|error| {
+                ErrorKind::Storage.because(format!("cannot read {}: {error}", path.display()))
+            })?)
+        }
     })
 }
 
@@ -59,17 +61,23 @@ pub(super) async fn backup(
     };
     let (rest, path, _dir) = engine.read(begin).await?;
     tokio::task::spawn_blocking(rest).await.map_err(failed)?.map_err(failed)?;
-    Ok(as_bytes(stream_file(&path, 0).await.map_err(failed)?))
+    Ok(as_bytes(stream_file(&path, 0, None).await.map_err(failed)?))
 }
 
-fn as_bytes(body: Body) -> Response {
-    ([(CONTENT_TYPE, "application/octet-stream"), (X_CONTENT_TYPE_OPTIONS, "nosniff")], body)
+fn as_bytes((offset, body): (u64, Body)) -> Response {
+    let offset = [(OutputQuery::OFFSET_HEADER, offset.to_string())];
+    (
+        [(CONTENT_TYPE, "application/octet-stream"), (X_CONTENT_TYPE_OPTIONS, "nosniff")],
+        offset,
+        body,
+    )
         .into_response()
 }
 
 /// Up to the file's present end, so that the answer ends even if the task writes faster than it
-/// is read. A file that is yet to be made is empty, and so is a device or a pipe.
-async fn stream_file(path: &FilePath, offset: u64) -> io::Result<Body> {
+/// is read. A file that is yet to be made is empty, and so is a device or a pipe. Returns where
+/// it begins, too.
+async fn stream_file(path: &FilePath, offset: u64, last: Option<u64>) -> io::Result<(u64, Body)> {
     let length = match tokio::fs::metadata(path).await {
         Ok(file) if file.is_file() && file.len() > offset => file.len(),
         Err(error)
@@ -77,10 +85,11 @@ async fn stream_file(path: &FilePath, offset: u64) -> io::Result<Body> {
         {
             return Err(error);
         }
-        _ => return Ok(Body::empty()),
+        _ => return Ok((offset, Body::empty())),
     };
+    let offset = offset.max(length.saturating_sub(last.unwrap_or(length)));
     let mut file = tokio::fs::File::open(path).await?;
     file.seek(SeekFrom::Start(offset)).await?;
-    let chunk = CHUNK_BYTES.min((length - offset) as usize);
-    Ok(Body::from_stream(ReaderStream::with_capacity(file.take(length - offset), chunk)))
+    let chunk = CHUNK_BYTES.min((length - offset) as usize).max(1);
+    Ok((offset, Body::from_stream(ReaderStream::with_capacity(file.take(length - offset), chunk))))
 }

@@ -9,7 +9,7 @@ use axum::body::{Bytes, HttpBody};
 use axum::extract::{FromRequest, Request, State as Shared};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use dunlin_api::{ErrorKind, Role, Submission, Token};
+use dunlin_api::{ApiError, ErrorKind, Role, Submission, Token};
 use governor::{DefaultKeyedRateLimiter, Quota};
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
@@ -56,6 +56,28 @@ impl Gate {
             large_bodies: Semaphore::new(LARGE_BODIES),
         }
     }
+
+    fn check_person(&self, caller: &Caller) -> Result<(), ApiError> {
+        caller.must_be_a_person()?;
+        if caller.role != Role::Admin && self.limiter.check_key(&caller.user).is_err() {
+            let message =
+                format!("you may make {} requests in a second (server.rate); try again", self.rate);
+            return Err(ErrorKind::TooFast.because(message));
+        }
+        Ok(())
+    }
+}
+
+pub(super) async fn admit_monitor(
+    Shared(gate): Shared<Arc<Gate>>,
+    Extension(peer): Extension<Peer>,
+    request: Request,
+    next: Next,
+) -> Result<Response, Rejection> {
+    let caller =
+        Caller::identify(peer, request.headers(), &gate.engine, gate.peer_token.as_ref()).await?;
+    gate.check_person(&caller)?;
+    Ok(next.run(request).await)
 }
 
 pub(super) async fn admit_person(
@@ -69,12 +91,7 @@ pub(super) async fn admit_person(
     if let Some(mismatch) = other_protocol(&request) {
         return Ok(mismatch.into_http());
     }
-    caller.must_be_a_person()?;
-    if caller.role != Role::Admin && gate.limiter.check_key(&caller.user).is_err() {
-        let message =
-            format!("you may make {} requests in a second (server.rate); try again", gate.rate);
-        return Err(ErrorKind::TooFast.because(message).into());
-    }
+    gate.check_person(&caller)?;
     gate.last_request.touch();
     gate.engine.reaches(Phase::Serving).await;
 

@@ -5,7 +5,9 @@ mod events;
 mod files;
 mod gate;
 mod jobs;
+mod monitoring;
 mod net;
+mod overview;
 mod pools;
 mod rejection;
 
@@ -22,6 +24,7 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 pub(crate) use self::gate::Gate;
+pub(crate) use self::monitoring::open_to_all;
 pub(crate) use self::rejection::{Rejection, as_status};
 use crate::engine::Engine;
 use crate::links;
@@ -58,6 +61,7 @@ route_table! { at_keeper, describe_at_keeper:
     post "/v1/jobs/{job}/suspend" jobs::suspend,
     post "/v1/jobs/{job}/resume" jobs::resume,
     put "/v1/jobs/{job}/time-limit" jobs::extend,
+    get "/v1/me" overview::me,
     get "/v1/openapi.json" openapi,
 }
 
@@ -70,6 +74,10 @@ route_table! { at_server, describe_at_server:
     get "/v1/credits" jobs::credits,
     get "/v1/events" events::events,
     get "/v1/status" cluster::status,
+    get "/v1/queue" overview::queue,
+    get "/v1/users" overview::users,
+    get "/v1/timeline" overview::timeline,
+    get "/v1/settings" cluster::settings,
     get "/v1/report" cluster::report,
     get "/v1/net" net::network,
     put "/v1/net/declaration" net::declare,
@@ -95,12 +103,15 @@ pub(crate) fn app(post: Post, gate: Gate) -> Router {
     let gate = std::sync::Arc::new(gate);
     let workers = links::router(engine.clone(), gate.peer_token.clone())
         .layer(middleware::from_fn_with_state(gate.clone(), gate::admit_worker));
+    let metrics = axum::routing::get(monitoring::metrics)
+        .layer(middleware::from_fn_with_state(gate.clone(), gate::admit_monitor));
+    let monitors = monitoring::probes().route("/metrics", metrics).with_state(engine.clone());
     let people = (at_keeper().merge(at_server).fallback(rejection::no_such_route))
         .layer(middleware::from_fn_with_state(gate, gate::admit_person))
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
         .layer(middleware::map_response(rejection::errors_as_json))
         .with_state(engine);
-    workers.merge(people)
+    workers.merge(monitors).merge(people)
 }
 
 async fn refer(Shared(engine): Shared<Engine>, _: Request, _: Next) -> Result<Response, Rejection> {
@@ -113,7 +124,7 @@ async fn refer(Shared(engine): Shared<Engine>, _: Request, _: Next) -> Result<Re
         title = "Dunlin",
         description = "A batch scheduler. Durations are seconds, and sizes bytes."
     ),
-    components(schemas(ApiError, dunlin_api::Stream))
+    components(schemas(ApiError, dunlin_api::Part, dunlin_api::Stream))
 )]
 struct Frame;
 

@@ -177,16 +177,19 @@ impl Store {
         self.row(select_jobs!("job = ?"), values![id.0], JobRow::read)
     }
 
+    /// Those of them that are on record.
+    pub(crate) fn jobs(&self, ids: &[JobId]) -> Result<BTreeMap<JobId, JobRow>> {
+        let sql = format!(select_jobs!("job IN ({})"), self.listed());
+        let rows = self.rows(&sql, values![Json(ids)], JobRow::read)?;
+        Ok(rows.into_iter().map(|row| (row.id, row)).collect())
+    }
+
     /// Of those that are on record: whether each may have ended without success.
     pub(crate) fn may_have_failed(&self, jobs: &[JobId]) -> Result<BTreeMap<JobId, bool>> {
-        let listed = if self.is_shared() {
-            "json_array_elements_text(CAST(CAST(? AS TEXT) AS JSON))"
-        } else {
-            "json_each(?)"
-        };
+        let listed = self.listed();
         let sql = format!(
             "SELECT job, ended IS NOT NULL AND (failed > 0 OR closed IS NOT NULL) FROM progress
-             WHERE job IN (SELECT CAST(value AS BIGINT) FROM {listed})"
+             WHERE job IN ({listed})"
         );
         let ids: Vec<_> = jobs.iter().map(|job| job.0.min(i64::MAX as u64)).collect();
         let rows =
@@ -220,10 +223,7 @@ impl Store {
     }
 
     pub(crate) fn last_job_of(&self, owner: &str) -> Result<Option<JobId>> {
-        let sql = match self.is_shared() {
-            true => "SELECT id FROM jobs WHERE owner = ? ORDER BY id DESC LIMIT 1",
-            false => "SELECT id FROM jobs NOT INDEXED WHERE owner = ? ORDER BY id DESC LIMIT 1",
-        };
+        let sql = "SELECT id FROM jobs WHERE owner = ? ORDER BY id DESC LIMIT 1";
         self.row(sql, values![owner], |row| row.get(0).map(JobId))
     }
 

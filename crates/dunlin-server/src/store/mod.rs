@@ -5,6 +5,7 @@ mod copy;
 mod declarations;
 mod history;
 mod jobs;
+mod overview;
 mod pools;
 mod postgres;
 mod promises;
@@ -26,6 +27,7 @@ use tokio_postgres::config::Host;
 pub(crate) use self::copy::import;
 pub(crate) use self::history::AttemptRow;
 pub(crate) use self::jobs::JobRow;
+pub(crate) use self::overview::StintRow;
 pub(crate) use self::pools::PoolRow;
 use self::postgres::Postgres;
 use self::sqlite::Sqlite;
@@ -33,7 +35,7 @@ pub(crate) use self::tokens::Credentials;
 pub(crate) use self::usage::JobUse;
 use self::values::{Row, Value};
 
-const FORMAT: usize = 9;
+const FORMAT: usize = 10;
 
 pub(crate) type Result<T> = std::result::Result<T, Error>;
 
@@ -178,6 +180,16 @@ impl Store {
                 format!("the store is damaged: {cause}. Restore it from a backup")
             }
             _ => error.to_string(),
+        }
+    }
+
+    /// A subquery for the numbers in a parameter that is a JSON array.
+    fn listed(&self) -> &'static str {
+        match self.is_shared() {
+            true => {
+                "SELECT CAST(value AS BIGINT) FROM json_array_elements_text(CAST(CAST(? AS TEXT) AS JSON))"
+            }
+            false => "SELECT value FROM json_each(?)",
         }
     }
 

@@ -21,11 +21,12 @@ use super::values::{Row, Value, values};
 use super::{Error, FORMAT, Result, check_format};
 
 /// Each brings a store to the format beside it. A released one is never edited.
-const MIGRATIONS: [(usize, &str); 4] = [
+const MIGRATIONS: [(usize, &str); 5] = [
     (6, include_str!("../../migrations/postgres/6-cluster.sql")),
     (7, include_str!("../../migrations/postgres/7-network.sql")),
     (8, include_str!("../../migrations/postgres/8-pools.sql")),
     (9, include_str!("../../migrations/postgres/9-batch.sql")),
+    (10, include_str!("../../migrations/postgres/10-overview.sql")),
 ];
 const _: () = assert!(MIGRATIONS[MIGRATIONS.len() - 1].0 == FORMAT);
 const CONNECT_PATIENCE: Duration = Duration::from_secs(3);

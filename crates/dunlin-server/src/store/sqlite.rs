@@ -21,6 +21,7 @@ pub(super) const MIGRATIONS: [&str; super::FORMAT] = [
     include_str!("../../migrations/sqlite/7-network.sql"),
     include_str!("../../migrations/sqlite/8-pools.sql"),
     include_str!("../../migrations/sqlite/9-batch.sql"),
+    include_str!("../../migrations/sqlite/10-overview.sql"),
 ];
 
 #[derive(Debug)]

@@ -15,7 +15,7 @@ pub use self::overcommit::Overcommit;
 pub use self::pool::Borrowed;
 use self::promises::kept_over_time;
 pub use self::promises::{Accuracy, Customers, Estimates};
-use crate::replay::{Fit, PartitionLog, PriceCurve, Replayed, Size};
+use crate::replay::{Fit, Fleet, PartitionLog, PriceCurve, Replayed};
 use crate::trace::{Trace, TraceJob};
 
 /// Bounded slowdown treats a quicker job as if it took this long.
@@ -118,10 +118,9 @@ pub struct Metrics {
 }
 
 impl Metrics {
-    /// A job is long if its tasks truly take longer than `cutoff` on average.
     pub fn of(
         trace: &Trace,
-        size: Size,
+        fleet: &Fleet,
         replayed: &Replayed,
         cutoff: Duration,
         settings: &Settings,
@@ -130,14 +129,12 @@ impl Metrics {
         let [mut short, mut long, mut wait, mut slowdown, mut bounded] = [const { Vec::new() }; 5];
         let (mut gangs, mut tasks, mut first, mut last) = (0, 0, Instant::NEVER, Instant(0));
         for (job, span) in trace.jobs.iter().zip(&replayed.spans) {
-            let Some((span, fit)) = span.zip(size.fit(job)) else { continue };
+            let Some((span, fit)) = span.zip(fleet.fit(job)) else { continue };
             let (completion, alone) = (
                 between(job.submit, span.finish),
-                time_alone(trace, job, size, &fit) + job_overhead.as_secs_f64(),
+                time_alone(trace, job, fleet, &fit) + job_overhead.as_secs_f64(),
             );
-            let work_us = u128::from(trace.runtimes_us(job).sum::<u64>());
-            let is_long = work_us > cutoff.as_micros() * u128::from(job.tasks);
-            (if is_long { &mut long } else { &mut short }).push(completion);
+            (if trace.is_long(job, cutoff) { &mut long } else { &mut short }).push(completion);
             wait.push(between(job.submit, span.start));
             slowdown.push((completion / alone.max(LEAST_RUNTIME)).max(1.0));
             bounded.push((completion / alone.max(SLOWDOWN_BOUND)).max(1.0));
@@ -146,7 +143,7 @@ impl Metrics {
             (first, last) = (first.min(job.submit), last.max(span.finish));
         }
 
-        let (jobs, makespan, cpus) = (wait.len() as u64, between(first, last), size.total_cpus());
+        let (jobs, makespan, cpus) = (wait.len() as u64, between(first, last), fleet.total_cpus());
         let too_large = trace.jobs.len() as u64 - jobs;
         let (busy, slowdown) = (&replayed.busy_cpus, Distribution::of(slowdown));
         let told = trace.jobs.iter().zip(&replayed.dealings).zip(&replayed.spans);
@@ -192,13 +189,13 @@ impl Metrics {
     }
 }
 
-fn between(earlier: Instant, later: Instant) -> f64 {
+pub(crate) fn between(earlier: Instant, later: Instant) -> f64 {
     later.0.saturating_sub(earlier.0) as f64 / 1e6
 }
 
 /// With the cluster to itself, its tasks starting in order and no message taking any time.
-fn time_alone(trace: &Trace, job: &TraceJob, size: Size, fit: &Fit) -> f64 {
-    let slots = size.slots(&fit.request).min(job.max_running.map_or(u64::MAX, u64::from));
+fn time_alone(trace: &Trace, job: &TraceJob, fleet: &Fleet, fit: &Fit) -> f64 {
+    let slots = fleet.slots(&fit.request).min(job.max_running.map_or(u64::MAX, u64::from));
     let mut runtimes = trace.runtimes_us(job);
     if u64::from(job.tasks) <= slots {
         return runtimes.max().unwrap_or(0) as f64 / 1e6;

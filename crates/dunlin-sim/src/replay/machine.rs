@@ -5,11 +5,10 @@ use std::mem;
 use std::time::Duration;
 
 use dunlin_core::{
-    Action, AttemptId, Bytes, Instant, Load, Memory, Node, NodeEffects, Outcome, Report,
+    Action, AttemptId, Bytes, Instant, Load, Memory, Node, NodeEffects, Outcome, Report, Resources,
     WEIGHT_RATIO,
 };
 
-use super::Size;
 use super::process::Process;
 use super::workers::Work;
 
@@ -35,7 +34,8 @@ pub struct Tally {
 
 #[derive(Clone, Debug)]
 pub(super) struct Machine<'a> {
-    size: Size,
+    /// A memory of zero is unlimited.
+    size: Load,
     /// If the node predicts peaks, it must hear something in each, to see time pass.
     slot: Option<Duration>,
     processes: Vec<Process<'a>>,
@@ -58,9 +58,9 @@ pub(super) struct Turn<'b> {
 }
 
 impl<'a> Machine<'a> {
-    pub(super) fn new(size: Size, slot: Option<Duration>) -> Self {
+    pub(super) fn new(capacity: &Resources, slot: Option<Duration>) -> Self {
         Self {
-            size,
+            size: Load::of(capacity),
             slot,
             processes: Vec::new(),
             since: Instant(0),
@@ -168,7 +168,8 @@ impl<'a> Machine<'a> {
 
     fn memory(&self) -> Memory {
         let used = self.processes.iter().map(|it| it.wants.mem.0).fold(0, u64::saturating_add);
-        Memory { used: Bytes(used), ceiling: self.size.mem.unwrap_or(Bytes(u64::MAX / 2)) }
+        let ceiling = if self.size.mem.0 > 0 { self.size.mem } else { Bytes(u64::MAX / 2) };
+        Memory { used: Bytes(used), ceiling }
     }
 
     /// After the node has evicted what it could, so it takes tasks that asked for no memory.

@@ -7,11 +7,11 @@
 mod cpus;
 mod deciders;
 mod exits;
+mod fleet;
 mod machine;
 mod partitions;
 mod pool;
 mod process;
-mod size;
 mod timeline;
 mod users;
 mod wire;
@@ -22,37 +22,33 @@ use std::time::Duration;
 
 use dunlin_core::{
     Both, CreditSettings, Credits, Effects, Estimates, Instant, JobId, JobSpec, LinkId, Order,
-    OvercommitSettings, Policy, Record, Report, Rules, Scheduler, Score, Settings, SimSettings,
+    OvercommitSettings, Policy, Record, Report, Rules, Scheduler, Score, Settings, Share,
+    SimSettings,
 };
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use self::deciders::Deciders;
+pub use self::fleet::{Fit, Fleet, Size};
 pub use self::machine::Tally;
 pub use self::partitions::PartitionLog;
 pub use self::pool::Borrowing;
 use self::pool::{Engine, pool_of};
-pub use self::size::{Fit, Size};
 pub use self::timeline::Timeline;
 use self::users::Users;
 pub use self::users::{Dealings, PriceCurve};
 use self::wire::Wire;
 use self::workers::{Reports, Work, Workers};
+pub use crate::trace::Span;
 use crate::trace::{Trace, TraceJob};
 
 /// How far ahead in a batch of reports the scheduler is warmed.
 const WARM_AHEAD: usize = 6;
 
-/// When a job's first task started, and when the scheduler heard that its last had ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Span {
-    pub start: Instant,
-    pub finish: Instant,
-}
-
 #[derive(Clone, Debug)]
 pub struct Replayed {
-    /// For each of the trace's jobs. `None` if it is too large for the cluster.
+    /// For each of the trace's jobs. `None` if it is too large for the cluster. A job finishes
+    /// when the scheduler hears that its last task has.
     pub spans: Vec<Option<Span>>,
     pub busy_cpus: Timeline,
     pub partitions: PartitionLog,
@@ -73,12 +69,12 @@ pub struct Stuck(usize);
 /// Calls `on_job_done` once for each of the trace's jobs.
 pub fn replay(
     trace: &Trace,
-    size: Size,
+    fleet: &Fleet,
     settings: &Settings,
     seed: u64,
     mut on_job_done: impl FnMut(),
 ) -> Result<Replayed, Stuck> {
-    let mut replay = Replay::new(trace, size, settings, seed);
+    let mut replay = Replay::new(trace, fleet, settings, seed);
     while let Some(now) = replay.next_event() {
         replay.step_workers(now);
         replay.step_scheduler(now, &mut on_job_done);
@@ -114,7 +110,7 @@ fn rules_for_replay(settings: &Settings, seed: u64, watches: bool) -> Rules {
 /// A job's id is its place in the trace.
 struct Replay<'a> {
     trace: &'a Trace,
-    size: Size,
+    fleet: &'a Fleet,
     settings: &'a Settings,
     scheduler: Scheduler,
     scheduler_timeout: Instant,
@@ -136,21 +132,24 @@ struct Replay<'a> {
 }
 
 impl<'a> Replay<'a> {
-    fn new(trace: &'a Trace, size: Size, settings: &'a Settings, seed: u64) -> Self {
+    fn new(trace: &'a Trace, fleet: &'a Fleet, settings: &'a Settings, seed: u64) -> Self {
         let origin = trace.jobs.first().map_or(Instant::NEVER, |job| job.submit);
         let mut scheduler = Scheduler::without_store(
             rules_for_replay(settings, seed, trace.has_usage()),
             &settings.users,
         );
         let delay_us = settings.sim.delay.as_micros() as u64;
-        let pool = pool_of(size, settings);
-        let own = size.workers - pool.as_ref().map_or(0, |pool| pool.max);
+        let pool = pool_of(fleet, settings);
+        let own = fleet.workers - pool.as_ref().map_or(0, |pool| pool.max);
+        let has_promises = settings.sim.urgent != Share::default() || trace.has_deadlines();
+        let may_overbook =
+            scheduler.rules().has_express_lane() || settings.policy == Policy::Auto && has_promises;
         Self {
-            workers: Workers::join(origin, size, own, settings, &mut scheduler),
+            workers: Workers::join(origin, fleet, own, may_overbook, settings, &mut scheduler),
             longest_task: pool.as_ref().and_then(|pool| pool.stay).filter(|_| own == 0),
             engine: pool.map(|pool| Engine::new(pool, settings, &mut scheduler).into()),
             trace,
-            size,
+            fleet,
             settings,
             scheduler,
             scheduler_timeout: Instant::NEVER,
@@ -158,7 +157,7 @@ impl<'a> Replay<'a> {
             deciders: Deciders::new(settings.sim.decision_cost),
             orders: Wire::new(delay_us),
             reports: Wire::new(delay_us),
-            users: Users::new(trace.jobs.len(), settings, seed),
+            users: Users::new(trace, settings, seed),
             next_submit: origin + settings.sim.job_overhead,
             estimate_errors: ChaCha8Rng::seed_from_u64(seed),
             spans: vec![None; trace.jobs.len()],
@@ -267,11 +266,11 @@ impl<'a> Replay<'a> {
         self.workers.jobs.push(Work {
             runtimes: self.trace.runtimes(job),
             milli_cpus: spec.as_ref().map_or(0, |spec| spec.request.cpus.0),
-            curves: job.uses.as_deref(),
-            members: spec.as_ref().filter(|spec| spec.gang).map_or(1, |spec| spec.tasks),
+            job,
+            members: spec.as_ref().map_or(1, |spec| spec.tasks / job.tasks),
         });
         spec.is_some_and(|spec| {
-            self.users.submit(now, JobId(place as u64), spec, &mut self.scheduler)
+            self.users.submit(now, JobId(place as u64), spec, job.details(), &mut self.scheduler)
         })
     }
 
@@ -279,7 +278,7 @@ impl<'a> Replay<'a> {
         let error = self.settings.sim.estimate_error.as_fraction();
         let factor = 1.0 + error * self.estimate_errors.random_range(-1.0..=1.0);
         let estimate = job.estimate.filter(|_| self.settings.sim.estimates != Estimates::None);
-        let Fit { tasks, request, is_gang } = self.size.fit(job)?;
+        let Fit { tasks, request, is_gang } = self.fleet.fit(job)?;
         if let Some(longest) = self.longest_task
             && self.trace.runtimes_us(job).any(|runtime| Duration::from_micros(runtime) > longest)
         {
@@ -292,6 +291,7 @@ impl<'a> Replay<'a> {
             time_limit: job.time_limit,
             priority: job.priority,
             max_running: job.max_running,
+            dependencies: job.details().dependencies.clone(),
             gang: is_gang,
             ..JobSpec::new(tasks, request)
         })

@@ -8,7 +8,7 @@ use dunlin_core::{
     Errand, Instant, LinkId, Loan, Pool, Scaler, Scheduler, Settings, Sighting, SimPool, Stage,
 };
 
-use super::Size;
+use super::Fleet;
 use super::workers::Workers;
 
 const ID: &str = "pool";
@@ -36,11 +36,11 @@ pub(super) struct Engine {
 }
 
 /// `None` unless the settings give it some of the workers.
-pub(super) fn pool_of(size: Size, settings: &Settings) -> Option<Pool> {
+pub(super) fn pool_of(fleet: &Fleet, settings: &Settings) -> Option<Pool> {
     let SimPool { share, time, idle, .. } = settings.sim.pool;
-    let max = (u64::from(size.workers) * u64::from(share.millionths())).div_ceil(1_000_000) as u32;
+    let max = (u64::from(fleet.workers) * u64::from(share.millionths())).div_ceil(1_000_000) as u32;
     let stay = time.map(|time| Pool::stay_in(time, settings.worker.grace));
-    let (id, name, shape) = (ID.into(), ID.into(), size.capacity());
+    let (id, name, shape) = (ID.into(), ID.into(), fleet.capacity(0).clone());
     (max > 0).then_some(Pool { id, name, shape, learns_mem: false, stay, max, idle })
 }
 

@@ -44,7 +44,7 @@ impl<'a> Process<'a> {
             wants: Load::default(),
             sampled: None,
             due: now,
-            curves: work.curves,
+            curves: work.job.curves_of(attempt.task.0),
             members: work.members.into(),
             speed: 1.0,
             runtime_us: work.runtimes.of_task_us(attempt.task.0),

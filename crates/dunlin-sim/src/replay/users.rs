@@ -8,6 +8,8 @@ use dunlin_core::{
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
+use crate::trace::{Details, Trace};
+
 /// What passed between one job's owner and the scheduler.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Dealings {
@@ -58,13 +60,15 @@ impl PriceCurve {
 }
 
 impl Users {
-    pub(super) fn new(jobs: usize, settings: &Settings, seed: u64) -> Self {
+    pub(super) fn new(trace: &Trace, settings: &Settings, seed: u64) -> Self {
         let (policy, settings) = (settings.policy, settings.sim);
         let mut draws = ChaCha8Rng::seed_from_u64(seed);
         draws.set_stream(1);
-        let has_dealings =
-            policy == Policy::Mrm || settings.quote_all || settings.urgent != Share::default();
-        let dealings = vec![Dealings::default(); if has_dealings { jobs } else { 0 }];
+        let has_dealings = policy == Policy::Mrm
+            || settings.quote_all
+            || settings.urgent != Share::default()
+            || trace.has_deadlines();
+        let dealings = vec![Dealings::default(); if has_dealings { trace.jobs.len() } else { 0 }];
         Self {
             policy,
             settings,
@@ -75,13 +79,15 @@ impl Users {
         }
     }
 
-    /// Under `mrm` everyone buys a deadline, and under `auto` the urgent do. Returns whether the
-    /// job was taken, with a promise or without.
+    /// A job buys the deadline that the trace gives it. Otherwise the urgent buy one under `auto`,
+    /// and under `mrm` so do all whose wishes are not on record. Returns whether the job was taken,
+    /// with a promise or without.
     pub(super) fn submit(
         &mut self,
         now: Instant,
         id: JobId,
         mut spec: JobSpec,
+        details: &Details,
         to: &mut Scheduler,
     ) -> bool {
         let Some(dealings) = self.dealings.get_mut(id.0 as usize) else {
@@ -91,17 +97,17 @@ impl Users {
         let tolerance = self.settings.patience.mul_f64(self.draws.random());
         let patience = if dealings.is_urgent { Duration::ZERO } else { tolerance };
         self.untold.extend(self.settings.quote_all.then_some(id));
-        match (self.policy, dealings.is_urgent) {
-            (Policy::Priority, true) => spec.priority = spec.priority.saturating_add(1),
-            (Policy::Mrm, _) | (Policy::Auto, true) => {
-                if let Ok((bought, quote)) = to.buy(now, id, spec.clone(), Bid::Patience(patience))
-                {
-                    dealings.promise = Some(bought);
-                    self.prices.add(&quote.offers);
-                    return true;
-                }
-            }
-            _ => {}
+        if self.policy == Policy::Priority && dealings.is_urgent {
+            spec.priority = spec.priority.saturating_add(1);
+        }
+        let shops = dealings.is_urgent || self.policy == Policy::Mrm && !details.is_recorded();
+        let bid = details.deadline.map(|at| Bid::Deadline { at, max_price: None });
+        if let Some(bid) = bid.or(shops.then_some(Bid::Patience(patience)))
+            && let Ok((bought, quote)) = to.buy(now, id, spec.clone(), bid)
+        {
+            dealings.promise = Some(bought);
+            self.prices.add(&quote.offers);
+            return true;
         }
         to.submit(now, id, spec, None).is_ok()
     }

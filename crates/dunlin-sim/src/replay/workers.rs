@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use dunlin_core::{
     Action, AttemptId, Incarnation, Instant, JobId, LinkId, Loan, Node, NodeEffects, Order,
-    Outcome, Policy, ProbeOrder, Report, Scheduler, Settings, Share, TaskIndex, cache,
+    Outcome, ProbeOrder, Report, Scheduler, Settings, TaskIndex, cache,
 };
 
 use super::cpus::Cpus;
 use super::exits::{Exit, Exits};
 use super::machine::{Machine, Tally, Turn};
-use super::{Size, Timeline};
-use crate::trace::{Curves, Runtimes};
+use super::{Fleet, Timeline};
+use crate::trace::{Runtimes, TraceJob};
 
 /// How far ahead in a batch of orders a node is warmed, and then the probes that it points to.
 const WARM_NODE_AHEAD: usize = 12;
@@ -29,8 +29,8 @@ pub(super) struct Reports {
 pub(super) struct Work<'a> {
     pub(super) runtimes: Runtimes<'a>,
     pub(super) milli_cpus: u64,
-    pub(super) curves: Option<&'a Curves>,
-    /// Of its gang, or one.
+    pub(super) job: &'a TraceJob,
+    /// How many workers each of the trace's tasks is spread over.
     pub(super) members: u32,
 }
 
@@ -42,7 +42,7 @@ pub(super) struct Workers<'a> {
     /// For each worker, if the trace says what its tasks use, or there is a pool.
     machines: Vec<Machine<'a>>,
     /// What a borrowed worker starts from, and its grace.
-    fresh: (Machine<'a>, Size, Duration),
+    fresh: (Machine<'a>, &'a Fleet, Duration),
     /// Those that have left, for the pool to collect.
     pub(super) left: Vec<LinkId>,
     pub(super) tally: Tally,
@@ -55,36 +55,40 @@ pub(super) struct Workers<'a> {
     pub(super) busy_cpus: Timeline,
 }
 
-impl Workers<'_> {
+impl<'a> Workers<'a> {
     /// So many of them are the cluster's `own`. They join at once, and so before the first job comes.
     pub(super) fn join(
         now: Instant,
-        size: Size,
+        fleet: &'a Fleet,
         own: u32,
+        may_overbook: bool,
         settings: &Settings,
         to: &mut Scheduler,
     ) -> Self {
         let (mut effects, watches) = (NodeEffects::default(), to.rules().watches);
         let join = |index: u32| {
             let (name, grace) = (index.to_string(), settings.worker.grace);
-            let mut node = Node::new(name.clone(), name, Incarnation(0), size.capacity(), grace)
-                .without_store();
+            let mut node =
+                Node::new(name.clone(), name, Incarnation(0), fleet.capacity(index).clone(), grace)
+                    .without_store();
             node.handle_connect(now, &mut effects);
             let hello = |report: Report| to.handle_report(now, LinkId(index.into()), &report);
             effects.reports.drain(..).for_each(hello);
             node
         };
-        let may_overbook = settings.rules(0).has_express_lane()
-            || settings.policy == Policy::Auto && settings.sim.urgent != Share::default();
-        let workers_if = |condition| if condition { own as usize } else { 0 };
-        let has_machines = watches || own < size.workers;
-        let machine = || Machine::new(size, watches.then_some(settings.overcommit.slot));
+        let workers_if = |condition| if condition { 0..own } else { 0..0 };
+        let has_machines = watches || own < fleet.workers;
+        let machine = |index| {
+            Machine::new(fleet.capacity(index), watches.then_some(settings.overcommit.slot))
+        };
         Self {
             nodes: (0..own).map(join).collect(),
             jobs: Vec::new(),
-            cpus: vec![Cpus::new(size.cpus); workers_if(may_overbook && !has_machines)],
-            machines: (0..workers_if(has_machines)).map(|_| machine()).collect(),
-            fresh: (machine(), size, settings.worker.grace),
+            cpus: workers_if(may_overbook && !has_machines)
+                .map(|index| Cpus::new(fleet.capacity(index).cpus))
+                .collect(),
+            machines: workers_if(has_machines).map(machine).collect(),
+            fresh: (machine(0), fleet, settings.worker.grace),
             left: Vec::new(),
             tally: Tally::default(),
             exits: Exits::new(),
@@ -96,12 +100,12 @@ impl Workers<'_> {
 
     /// Starts a pool's worker, whose hello is then on its way.
     pub(super) fn borrow(&mut self, now: Instant, loan: Loan, ends: Option<Instant>) -> LinkId {
-        let (index, (machine, size, grace)) = (self.nodes.len() as u32, &self.fresh);
+        let (index, (machine, fleet, grace)) = (self.nodes.len() as u32, &self.fresh);
         let node = Node::new(
             index.to_string(),
             index.to_string(),
             Incarnation(0),
-            size.capacity(),
+            fleet.capacity(0).clone(),
             *grace,
         );
         let (mut node, mut hello) =

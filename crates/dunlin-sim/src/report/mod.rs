@@ -1,6 +1,5 @@
 //! A sweep's results for people: a summary that is shown as text or as a page, and each job's times.
 
-mod charts;
 mod jobs_csv;
 mod net;
 mod overcommit;
@@ -9,14 +8,17 @@ mod peaks;
 mod pool;
 mod promises;
 mod runtimes;
+mod whatif;
 
 use dunlin_core::Policy;
 
-pub use self::jobs_csv::{as_text, write_jobs};
+pub use self::jobs_csv::write_jobs;
 pub use self::net::{net_page, net_tables};
 pub use self::page::page;
 pub use self::peaks::{peak_tables, peaks_page};
 pub use self::runtimes::{runtime_tables, runtimes_page};
+pub use self::whatif::{verdict, whatif_page, whatif_tables};
+use crate::charts;
 use crate::metrics::{Distribution, Metrics};
 use crate::sweep::Run;
 

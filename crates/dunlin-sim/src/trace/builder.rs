@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::{Format, Trace, TraceError, TraceJob};
+use super::{Format, Trace, TraceError, TraceJob, details};
 
 const MAX_JOBS: usize = 20_000_000;
 const MAX_TOTAL_TASKS: u64 = 200_000_000;
@@ -130,6 +130,10 @@ impl Builder {
         if !trace.jobs.is_sorted_by_key(|job| job.submit) {
             trace.jobs.sort_by_key(|job| job.submit);
         }
+        if let jobs @ 1.. = details::link(&mut trace.jobs)? {
+            let reason = "a dependency that is not in the file is taken to have ended";
+            trace.adjusted.push(Remark { reason, jobs, first_line: None, detail: None });
+        }
         Ok(self.trace)
     }
 
@@ -142,10 +146,12 @@ impl Builder {
         }
         let mean_us =
             runtimes.iter().map(|us| u128::from(*us)).sum::<u128>() / runtimes.len() as u128;
-        job.estimate = job.estimate.or(job.time_limit).or_else(|| {
-            count(adjusted, "with no requested time, the runtime is the estimate", line, None);
-            Some(Duration::from_micros(mean_us as u64))
-        });
+        if !job.details().is_recorded() {
+            job.estimate = job.estimate.or(job.time_limit).or_else(|| {
+                count(adjusted, "with no requested time, the runtime is the estimate", line, None);
+                Some(Duration::from_micros(mean_us as u64))
+            });
+        }
 
         self.tasks += u64::from(job.tasks);
         self.runtime_us += mean_us * u128::from(job.tasks);

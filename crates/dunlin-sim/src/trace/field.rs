@@ -18,8 +18,11 @@ pub(super) fn quoted(text: &str) -> String {
     }
 }
 
+pub(super) fn digest(text: &str) -> u64 {
+    FxBuildHasher.hash_one(text)
+}
+
 pub(super) fn origin(user: &str, class: Option<&str>, command: Option<&str>) -> Origin {
-    let digest = |text: &str| FxBuildHasher.hash_one(text);
     Origin {
         user: UserId::named(user),
         command: command.map(digest),

@@ -6,6 +6,7 @@
 mod builder;
 mod coflows;
 mod csv;
+mod details;
 mod field;
 mod format;
 mod sacct;
@@ -24,7 +25,8 @@ use serde::Serialize;
 use self::builder::Builder;
 pub use self::builder::Remark;
 pub use self::coflows::{CoflowTrace, MAX_FLOWS, MAX_PORTS, TraceCoflow};
-pub use self::csv::{Decimal, Mapping, RuntimeTable, UsageFile, UsageLayout};
+pub use self::csv::{Decimal, Mapping, RuntimeTable, UsageFile, UsageLayout, as_text};
+pub use self::details::{Details, Span};
 pub use self::format::Format;
 pub use self::swim::SwimModel;
 use self::text::Text;
@@ -66,13 +68,15 @@ pub struct TraceJob {
     pub time_limit: Option<Duration>,
     pub max_running: Option<u32>,
     pub priority: i32,
-    pub uses: Option<Box<Curves>>,
+    /// None, one for all its tasks, or one for each.
+    pub uses: Box<[Curves]>,
+    details: Option<Box<Details>>,
     /// Where the trace has its [`Runtimes`].
     runtimes: Range<u32>,
 }
 
-/// What each of a job's tasks uses, in equal steps of its run: thousandths of a CPU, and bytes. With
-/// no step, it uses its whole request.
+/// What a task uses, in equal steps of its run: thousandths of a CPU, and bytes. With no
+/// step, it uses its whole request.
 pub type Curves = Both<Vec<u64>>;
 
 /// A job's: one for each task, or one for all of them.
@@ -142,9 +146,18 @@ impl Trace {
         (0..job.tasks).map(move |task| runtimes.of_task_us(task))
     }
 
+    /// Whether its tasks truly take longer than `cutoff` on average.
+    pub fn is_long(&self, job: &TraceJob, cutoff: Duration) -> bool {
+        u128::from(self.runtimes_us(job).sum::<u64>()) > cutoff.as_micros() * u128::from(job.tasks)
+    }
+
     /// Whether it says what any job used.
     pub fn has_usage(&self) -> bool {
-        self.jobs.iter().any(|job| job.uses.is_some())
+        self.jobs.iter().any(|job| !job.uses.is_empty())
+    }
+
+    pub fn has_deadlines(&self) -> bool {
+        self.jobs.iter().any(|job| job.details().deadline.is_some())
     }
 
     /// All that was skipped or assumed, as sentences.
@@ -192,6 +205,14 @@ impl Trace {
 }
 
 impl TraceJob {
+    pub fn details(&self) -> &Details {
+        self.details.as_deref().unwrap_or(&details::NONE)
+    }
+
+    pub(crate) fn curves_of(&self, task: u32) -> Option<&Curves> {
+        self.uses.get(task as usize).or(self.uses.last())
+    }
+
     /// One task of one CPU.
     fn new(name: impl Into<String>, submit: Instant) -> Self {
         Self {
@@ -206,7 +227,8 @@ impl TraceJob {
             time_limit: None,
             max_running: None,
             priority: 0,
-            uses: None,
+            uses: Box::default(),
+            details: None,
             runtimes: 0..0,
         }
     }

@@ -56,7 +56,7 @@ impl Replay {
 
     /// Each job's start and finish, in seconds.
     pub(crate) fn spans(&self) -> Vec<(f64, f64)> {
-        let spans = replay(&self.trace, self.size, &self.settings, 1, || ()).unwrap().spans;
+        let spans = replay(&self.trace, &self.size.into(), &self.settings, 1, || ()).unwrap().spans;
         spans
             .iter()
             .flatten()
@@ -69,7 +69,13 @@ impl Replay {
     }
 
     pub(crate) fn metrics(&self) -> Metrics {
-        let replayed = replay(&self.trace, self.size, &self.settings, 1, || ()).unwrap();
-        Metrics::of(&self.trace, self.size, &replayed, self.settings.hawk.cutoff, &self.settings)
+        let replayed = replay(&self.trace, &self.size.into(), &self.settings, 1, || ()).unwrap();
+        Metrics::of(
+            &self.trace,
+            &self.size.into(),
+            &replayed,
+            self.settings.hawk.cutoff,
+            &self.settings,
+        )
     }
 }

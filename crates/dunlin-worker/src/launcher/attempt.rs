@@ -231,7 +231,7 @@ impl Attempt {
     fn sample(&mut self, launcher: &mut Launcher) {
         launcher.enclosure.spend();
         if let Some(used) = self.meter.measure(launcher.enclosure.cgroup(), launcher.pace) {
-            launcher.control.offer(&Notice::Sample(used));
+            launcher.control.offer(&Notice::Sample(used, self.meter.cpu.used));
         }
         if self.stage == Stage::Running && self.wants_requeue() {
             launcher.control.offer(&Notice::Requeue);

@@ -22,7 +22,7 @@ pub(super) struct CpuMeter {
     most_waiting: u32,
     /// How long each thread had run and waited, in nanoseconds.
     threads: HashMap<i32, (u64, u64)>,
-    used: Duration,
+    pub(super) used: Duration,
     pub(super) waited: Duration,
     last_sample: Instant,
     /// When the window began, and the demand until then.

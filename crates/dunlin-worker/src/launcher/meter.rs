@@ -20,7 +20,7 @@ const DUTY: u32 = 50;
 
 pub(super) struct Meter {
     pub(super) memory: MemoryMeter,
-    cpu: CpuMeter,
+    pub(super) cpu: CpuMeter,
     curve: Curve,
     /// Of the processes that the launcher has waited for.
     pub(super) cpu_time: Duration,

@@ -32,6 +32,9 @@ impl Worker<'_> {
         self.links.open(keeper, link, machine.profile(self.tenure.tree.as_ref()));
         let host = machine.host(remote.as_ref().map(|remote| remote.own_ip));
         self.board.handle_connect(now, keeper, &host, &mut self.effects);
+        if is_server && self.gauges.due().is_none() {
+            self.send_gauges(now);
+        }
         if let Some(shaper) = self.shaper.as_ref().filter(|_| is_server) {
             self.effects.reports.push(Report::Traffic(shaper.traffic.clone().into()));
         }
@@ -119,5 +122,12 @@ impl Worker<'_> {
             self.links.send(now, mail.drain(..));
             self.reports_due = None;
         }
+        if self.gauges.due().is_some_and(|due| due <= now) {
+            self.send_gauges(now);
+        }
+    }
+
+    fn send_gauges(&mut self, now: Instant) {
+        self.links.send_gauges(self.gauges.read(now, self.board.node.predicted_peak()));
     }
 }

@@ -19,6 +19,7 @@ use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 use tokio::time::{sleep, timeout};
 
 use crate::dialing::{Link, Route};
+use crate::gauges::Gauges;
 use crate::joining::Stay;
 use crate::launch::{Instruction, Launch, Notice, Seat};
 use crate::launchers::Launchers;
@@ -103,6 +104,7 @@ struct Worker<'a> {
     /// When the oldest report that is held back must go.
     reports_due: Option<Instant>,
     memory: MemoryWatch,
+    gauges: Gauges,
     /// Whether to go even with results that no server has taken.
     abandoned: bool,
     refusal: Option<String>,
@@ -123,7 +125,8 @@ pub(crate) async fn serve(member: &Member, reviver: Option<Command>) -> anyhow::
         (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     while !worker.is_done() {
         let node = &worker.board.node;
-        let due = [node.next_timeout(), worker.reports_due, worker.memory.due(node)];
+        let due =
+            [node.next_timeout(), worker.reports_due, worker.memory.due(node), worker.gauges.due()];
         let due = due.into_iter().flatten().min();
         let other = async {
             tokio::select! {
@@ -184,6 +187,7 @@ impl<'a> Worker<'a> {
             last_revival: Instant(0),
             reports_due: None,
             memory: MemoryWatch::new(machine.capacity.mem, tree)?,
+            gauges: Gauges::default(),
             abandoned: false,
             refusal: None,
             member,
@@ -236,9 +240,10 @@ impl<'a> Worker<'a> {
                 self.refusal = Some(refusal);
                 self.abandon(now);
             }
-            Event::Notice(launcher, Notice::Sample(used)) => {
+            Event::Notice(launcher, Notice::Sample(used, cpu_time)) => {
                 if let Some((attempt, before)) = self.launchers.note_sample(launcher, used).await {
                     self.memory.is_stale |= used.mem.0.abs_diff(before.mem.0) > TELLING_CHANGE.0;
+                    self.gauges.note_sample(now, attempt, cpu_time, used.mem);
                     self.board.node.handle_sample(now, attempt, used, out);
                 }
             }
@@ -302,6 +307,7 @@ impl<'a> Worker<'a> {
     }
 
     fn exit(&mut self, attempt: AttemptId, outcome: Outcome, usage: Option<Usage>) {
+        self.gauges.note_exit(attempt, usage.as_ref().map(|usage| usage.cpu_time));
         self.shaper.iter_mut().for_each(|shaper| shaper.note_exit(attempt));
         self.uploads.iter_mut().for_each(|uploads| uploads.note_exit(attempt, usage.as_ref()));
         self.board.node.handle_exit(
@@ -332,6 +338,7 @@ impl<'a> Worker<'a> {
                 let Member { home, machine, .. } = self.member;
                 let seat = Seat { home, machine, marker: &self.tenure.marker, gpus: &gpus };
                 let launch = Launch::new(attempt, &command, &request, reclaimed.mem, seat);
+                self.gauges.note_start(self.clock.now(), attempt);
                 self.shaper.iter_mut().for_each(|it| it.note_start(attempt, &command.command));
                 self.uploads.iter_mut().for_each(|it| it.begin(attempt, &launch));
                 if let Err(error) = self.launchers.launch(attempt, launch).await {

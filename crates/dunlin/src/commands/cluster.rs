@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use crate::cli::Format;
 use crate::locate::Target;
 use crate::session::{Session, classify, has_worker};
-use crate::text::{print_columns, print_json, print_line, print_table, printable, seconds, span};
+use crate::text::{columns, print_json, print_line, print_table, printable, seconds, span};
 
 pub(super) async fn status(format: Format) -> anyhow::Result<()> {
     let status =
@@ -77,7 +77,7 @@ pub(super) async fn status(format: Format) -> anyhow::Result<()> {
             ("LABELS", workers.iter().all(|it| it.labels.is_empty())),
             ("SERVES", server.address.is_none() || workers.iter().all(|it| it.only_user.is_none())),
         ];
-        print_columns(header, workers.iter().map(row), &idle)?;
+        print_line(&columns(header, workers.iter().map(row), &idle))?;
     }
     let notes =
         workers.iter().flat_map(notes).chain(caveats(&workers)).chain(absent.iter().map(absence));
@@ -160,7 +160,7 @@ fn caveats(workers: &[WorkerStatus]) -> impl Iterator<Item = String> {
     })
 }
 
-fn absence(worker: &AbsentWorker) -> String {
+pub(crate) fn absence(worker: &AbsentWorker) -> String {
     let drained = if worker.drained { " is drained, and" } else { "" };
     let lease = worker.lease_left.map(|left| {
         format!("; its lease ends in {}, and tasks on it: {}", seconds(left), worker.tasks)

@@ -20,6 +20,7 @@ use super::block_on;
 use crate::cli::parse_assignment;
 use crate::exit::BadInput;
 use crate::locate::{self, parse_address, parse_store};
+use crate::logging;
 
 /// A longer log is set aside when a server starts.
 const MAX_LOG_BYTES: u64 = 10 << 20;
@@ -153,9 +154,10 @@ pub(super) fn server(options: ServerOptions) -> anyhow::Result<()> {
     }
     nix::sys::prctl::set_name(c"dunlin")?;
     let (worker_settings, open_files) = (
-        serde_json::to_string(&(&settings.worker, shaping))?,
+        serde_json::to_string(&(&settings.worker, shaping, settings.log))?,
         getrlimit(Resource::RLIMIT_NOFILE)?.0,
     );
+    let log = settings.log;
     let mut server = Server::open(home.clone(), settings, pools)?;
     if !options.on_demand && nix::unistd::geteuid().is_root() {
         server.share(options.shared || locate::variable("DUNLIN_HOME").is_none())?;
@@ -167,7 +169,7 @@ pub(super) fn server(options: ServerOptions) -> anyhow::Result<()> {
         // This tells the client that waits on our standard error that we are up.
         nix::unistd::dup2_stderr(File::options().append(true).create(true).open(home.log())?)?;
     }
-    start_logging();
+    logging::start(log);
 
     let identity = server.own_worker().to_owned();
     let worker = move || {
@@ -188,8 +190,9 @@ pub(super) fn dispatcher(options: DispatcherOptions) -> anyhow::Result<()> {
     settings.server.listen = Some(options.listen);
     let needed = "a dispatcher shares the server's store in PostgreSQL; give --store";
     settings.server.store.as_ref().context(needed).context(BadInput)?;
+    let log = settings.log;
     let dispatcher = Server::open_dispatcher(locate::home()?, settings)?;
-    start_logging();
+    logging::start(log);
     block_on(dispatcher.run(None::<fn() -> Command>, false))
 }
 
@@ -199,12 +202,15 @@ pub(super) fn worker(options: WorkerOptions) -> anyhow::Result<()> {
     let loan =
         options.pool.zip(options.allocation).map(|(pool, allocation)| Loan { pool, allocation });
     let mut all = if loan.is_some() { Settings::default() } else { locate::settings(&[])? };
-    start_logging();
+    let overrides: Vec<_> = options.overrides.set.into_iter().chain(labels).collect();
+    let apply =
+        |all: &mut Settings| overrides.iter().try_for_each(|(key, value)| all.set(key, value));
+    apply(&mut all).context(BadInput)?;
+    logging::start(all.log);
     let time =
         dunlin_worker::take_from_slurm(&mut all.worker).into_iter().chain(options.time).min();
-    for (key, value) in options.overrides.set.into_iter().chain(labels) {
-        all.set(&key, &value).context(BadInput)?;
-    }
+    // They count for more than what Slurm gave.
+    apply(&mut all)?;
     let (shaping, mut settings) = (shaping(&all)?, all.worker);
     settings.cpus = options.cpus.or(settings.cpus);
     settings.mem = options.mem.or(settings.mem);
@@ -225,10 +231,10 @@ pub(super) fn worker(options: WorkerOptions) -> anyhow::Result<()> {
 }
 
 pub(super) fn own_worker(options: OwnWorkerOptions) -> anyhow::Result<()> {
-    start_logging();
     dunlin_worker::limit_open_files(options.open_files)?;
-    let (home, (settings, shaping)) =
+    let (home, (settings, shaping, log)) =
         (Home::new(options.home), serde_json::from_str(&options.settings)?);
+    logging::start(log);
     let mut server = ourselves(&home);
     server.args(["server", "--on-demand"]).stdin(Stdio::null());
     block_on(dunlin_worker::run_own_worker(
@@ -256,16 +262,11 @@ fn parse_name(name: &str) -> Result<String, &'static str> {
 }
 
 /// This very binary, even if its file has since been replaced.
-fn ourselves(home: &Home) -> Command {
+pub(super) fn ourselves(home: &Home) -> Command {
     let mut command = Command::new("/proc/self/exe");
     command.arg0("dunlin");
     if locate::variable("DUNLIN_HOME").is_some() {
         command.env("DUNLIN_HOME", home.dir());
     }
     command
-}
-
-/// A log on a full disk must not take the process down.
-fn start_logging() {
-    tracing_subscriber::fmt().with_writer(std::io::stderr).log_internal_errors(false).init();
 }

@@ -1,22 +1,99 @@
-//! `list`.
+//! `list`, once or as things change.
 
 use std::collections::BTreeMap;
+use std::io::{self, IsTerminal, Write};
+use std::time::{Duration, Instant};
 
-use dunlin_api::{Job, ListQuery, user_name};
-use dunlin_core::{JobId, JobState};
+use console::{Term, truncate_str};
+use dunlin_api::{Job, ListQuery, Part, QueueQuery, user_name};
+use dunlin_core::JobId;
 
 use crate::cli::Format;
 use crate::exit::warn;
+use crate::facts::state;
 use crate::outlook::{briefly, standing};
 use crate::session::Session;
-use crate::text::{command_line, print_columns, print_json, shorten, span, task_counts};
+use crate::text::{
+    columns, command_line, local_now, print_json, print_line, shorten, span, task_counts,
+};
 
 const RECENT: usize = 20;
+const LEAST_PAUSE: Duration = Duration::from_secs(1);
+/// A list that is slow to fetch is asked for less often.
+const PAUSE_PER_WAIT: u32 = 8;
 
 pub(super) async fn list(all: bool, format: Format) -> anyhow::Result<()> {
+    let (jobs, has_more) = fetch(&mut Session::new()?, all).await?;
+    if format.json {
+        return print_json(&jobs);
+    }
+    if jobs.is_empty() {
+        warn("there are no jobs; try `dunlin run -- echo hello`");
+        return Ok(());
+    }
+    print_line(&table(&jobs))?;
+    if has_more {
+        warn("more jobs have ended; --all lists them");
+    }
+    Ok(())
+}
+
+/// A terminal is redrawn. Anything else gets the list again whenever a job's state changes.
+pub(super) async fn watch(format: Format) -> anyhow::Result<()> {
     let mut session = Session::new()?;
+    session.call(async |client| client.identity().await).await?;
+    // It must not undo a `stop`.
+    let (mut session, mut printed) = (session.without_starting(), None);
+    session.begin_following();
+    loop {
+        let began = Instant::now();
+        if io::stdout().is_terminal() && !format.json {
+            redraw(&mut session).await?;
+        } else {
+            let (jobs, _) = fetch(&mut session, false).await?;
+            let states =
+                Some(jobs.iter().map(|job| (job.id, job.state, job.tasks)).collect::<Vec<_>>());
+            if std::mem::replace(&mut printed, states) != printed {
+                print_line(&if format.json {
+                    serde_json::to_string(&jobs)?
+                } else {
+                    table(&jobs) + "\n"
+                })?;
+            }
+        }
+        tokio::time::sleep(LEAST_PAUSE.max(began.elapsed() * PAUSE_PER_WAIT)).await;
+    }
+}
+
+/// As many as fit, of those that run, then those that wait in their order, and then those that have ended.
+async fn redraw(session: &mut Session) -> anyhow::Result<()> {
+    let (height, width) = Term::stdout().size();
+    let room = usize::from(height).saturating_sub(3);
+    let mut parts = Vec::new();
+    for part in [Part::Running, Part::Waiting, Part::Ended] {
+        let query = QueueQuery { part, limit: Some(room as u32), ..QueueQuery::default() };
+        parts.push(session.call(async |client| client.queue(&query).await).await?);
+    }
+    let [running, waiting] = [0, 1].map(|part| parts[part].total.unwrap_or(0));
+    parts[0].jobs.truncate(room - (waiting as usize).min(room / 2));
+    let jobs: Vec<_> =
+        parts.into_iter().flat_map(|page| page.jobs).map(|it| it.job).take(room).collect();
+    let now = local_now().strftime("%H:%M:%S").to_string();
+    let frame =
+        format!("{now}  {running} running, {waiting} waiting. Ctrl-C leaves.\n{}", table(&jobs));
+    // Each line is written over the last frame's, so nothing flickers.
+    let lines: String = frame
+        .lines()
+        .map(|line| format!("\x1b[2K{}\n", truncate_str(line, width.into(), "…")))
+        .collect();
+    write!(io::stdout(), "\x1b[H{lines}\x1b[J")?;
+    Ok(io::stdout().flush()?)
+}
+
+/// By rising id, and whether more have ended.
+async fn fetch(session: &mut Session, all: bool) -> anyhow::Result<(Vec<Job>, bool)> {
     // Unfinished jobs first: one that ends meanwhile is then seen twice, rather than not at all.
-    let mut jobs = every_page(&mut session, if all { None } else { Some(false) }).await?;
+    let mut jobs = every_page(session, if all { None } else { Some(false) }).await?;
     let mut has_more = false;
     if !all {
         let query = ListQuery { ended: Some(true), before: None, limit: Some(RECENT as u32 + 1) };
@@ -24,25 +101,7 @@ pub(super) async fn list(all: bool, format: Format) -> anyhow::Result<()> {
         has_more = recent.len() > RECENT;
         jobs.extend(recent.into_iter().take(RECENT).map(|job| (job.id, job)));
     }
-
-    if format.json {
-        return print_json(&jobs.values().collect::<Vec<_>>());
-    }
-    if jobs.is_empty() {
-        warn("there are no jobs; try `dunlin run -- echo hello`");
-        return Ok(());
-    }
-    let header = ["ID", "USER", "NAME", "STATE", "TASKS", "TIME", "ENDS", "PROMISE", "COMMAND"];
-    let me = user_name(nix::unistd::geteuid());
-    let idle = [
-        ("USER", jobs.values().all(|job| job.user == me)),
-        ("PROMISE", jobs.values().all(|job| job.outlook.promise.is_none())),
-    ];
-    print_columns(header, jobs.values().map(row), &idle)?;
-    if has_more {
-        warn("more jobs have ended; --all lists them");
-    }
-    Ok(())
+    Ok((jobs.into_values().collect(), has_more))
 }
 
 async fn every_page(
@@ -61,17 +120,22 @@ async fn every_page(
     }
 }
 
+fn table(jobs: &[Job]) -> String {
+    let header = ["ID", "USER", "NAME", "STATE", "TASKS", "TIME", "ENDS", "PROMISE", "COMMAND"];
+    let me = user_name(nix::unistd::geteuid());
+    let idle = [
+        ("USER", jobs.iter().all(|job| job.user == me)),
+        ("PROMISE", jobs.iter().all(|job| job.outlook.promise.is_none())),
+    ];
+    columns(header, jobs.iter().map(row), &idle)
+}
+
 fn row(job: &Job) -> [String; 9] {
     [
         job.id.to_string(),
         job.user.clone(),
         shorten(&job.name, 24),
-        match job.failures.first() {
-            Some(first) if job.state == JobState::Failed => {
-                format!("failed ({})", first.ending.reason)
-            }
-            _ => job.state.to_string(),
-        },
+        state(job),
         if job.tasks.total == 1 { "1".into() } else { task_counts(job.tasks) },
         span(job.started, job.ended),
         briefly(&job.outlook).unwrap_or("-".into()),

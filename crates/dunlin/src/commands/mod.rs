@@ -3,6 +3,8 @@
 mod cluster;
 mod control;
 mod daemons;
+mod dashboard;
+mod demo;
 mod export;
 mod list;
 mod logs;
@@ -18,10 +20,14 @@ mod snakemake;
 mod store;
 mod tokens;
 mod wait;
+mod whatif;
 
 use std::process::ExitCode;
 
+pub(crate) use self::cluster::absence;
 pub(crate) use self::daemons::{DispatcherOptions, OwnWorkerOptions, ServerOptions, WorkerOptions};
+pub(crate) use self::dashboard::DashboardOptions;
+pub(crate) use self::demo::DemoOptions;
 pub(crate) use self::net::NetCommand;
 pub(crate) use self::pool::PoolCommand;
 pub(crate) use self::run::attend;
@@ -29,6 +35,7 @@ pub(crate) use self::sim::Simulation;
 pub(crate) use self::snakemake::SnakemakeCommand;
 pub(crate) use self::store::StoreCommand;
 pub(crate) use self::tokens::TokenCommand;
+pub(crate) use self::whatif::WhatIfOptions;
 use crate::cli::Command;
 
 pub(crate) fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
@@ -38,7 +45,8 @@ pub(crate) fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         Command::Submit { options, format } => block_on(run::submit(options, format)),
         Command::Quote { options, format } => block_on(quote::quote(options, format)),
         Command::Credits(format) => block_on(quote::credits(format)),
-        Command::List { all, format } => block_on(list::list(all, format)),
+        Command::List { watch: true, format, .. } => block_on(list::watch(format)),
+        Command::List { all, format, .. } => block_on(list::list(all, format)),
         Command::Show { target, task } => block_on(show::show(target, task)),
         Command::Why(target) => block_on(show::why(target)),
         Command::Logs(options) => block_on(logs::logs(options)),
@@ -50,7 +58,10 @@ pub(crate) fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         Command::Extend { target, duration } => block_on(control::extend(target, duration)),
         Command::Status(format) => block_on(cluster::status(format)),
         Command::Report { period, all, format } => block_on(report::report(period, all, format)),
-        Command::Export(period) => block_on(export::export(period)),
+        Command::Export { period, anonymise } => block_on(export::export(period, anonymise)),
+        Command::Whatif(options) => block_on(whatif::whatif(options)),
+        Command::Dashboard(options) => dashboard::dashboard(options),
+        Command::Demo(options) => block_on(demo::demo(options)),
         Command::Net(command) => block_on(net::run(command)),
         Command::Stop { now } => block_on(cluster::stop(now)),
         Command::Server(options) => daemons::server(options),

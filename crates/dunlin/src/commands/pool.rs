@@ -18,9 +18,7 @@ use crate::cli::{Format, parse_assignment};
 use crate::exit::{BadInput, warn};
 use crate::locate::{Target, parse_address};
 use crate::session::Session;
-use crate::text::{
-    local_time, print_columns, print_json, print_line, print_table, printable, seconds,
-};
+use crate::text::{columns, local_time, print_json, print_line, print_table, printable, seconds};
 
 const MAX_FILE_BYTES: u64 = 256 << 10;
 /// Past Slurm's usual KillWait, and Kubernetes' usual grace period.
@@ -238,7 +236,11 @@ fn print(pools: &[PoolInfo]) -> anyhow::Result<()> {
     }
     let header =
         ["POOL", "ENGINE", "STATE", "CPUS", "MEMORY", "GPUS", "TIME", "WORKING", "QUEUED", "MAX"];
-    print_columns(header, pools.iter().map(row), &[("GPUS", pools.iter().all(|it| it.gpus == 0))])?;
+    print_line(&columns(
+        header,
+        pools.iter().map(row),
+        &[("GPUS", pools.iter().all(|it| it.gpus == 0))],
+    ))?;
     let allocations = pools.iter().flat_map(|pool| {
         pool.allocations
             .iter()

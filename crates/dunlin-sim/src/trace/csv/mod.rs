@@ -2,6 +2,8 @@
 //!
 //! A log's odd row is skipped, but here somebody can mend it, so a bad value is an error.
 
+mod arrays;
+mod formulas;
 mod records;
 mod row;
 mod runtime_table;
@@ -13,6 +15,8 @@ use std::str::FromStr;
 
 use csv::StringRecord;
 
+use self::arrays::Arrays;
+pub use self::formulas::as_text;
 use self::records::{Dialect, column_name, is_blank_or_note, is_header};
 use self::row::Row;
 pub use self::runtime_table::RuntimeTable;
@@ -24,7 +28,7 @@ use super::field::quoted;
 use super::text::Text;
 use super::{TraceError, TraceJob};
 
-const COLUMNS: [&str; 14] = [
+const COLUMNS: [&str; 29] = [
     "job",
     "submit",
     "runtime",
@@ -39,6 +43,21 @@ const COLUMNS: [&str; 14] = [
     "command",
     "cpu_use",
     "mem_use",
+    "name",
+    "array",
+    "subclass",
+    "gpus",
+    "resources",
+    "on",
+    "max_running",
+    "gang",
+    "after",
+    "after_any",
+    "deadline",
+    "start",
+    "finish",
+    "state",
+    "worker",
 ];
 const NEEDED: [&str; 2] = ["submit", "runtime"];
 
@@ -79,10 +98,12 @@ pub(super) fn read(
     let first_line = || text.opening().lines().next().unwrap_or_default();
     let dialect = Dialect::of(text.opening(), &NEEDED, decimal)
         .ok_or_else(|| TraceError::File(no_header(first_line())))?;
-    let (mut header, mut could_be_days) = (None, true);
+    let (mut header, mut could_be_days, mut arrays) = (None, true, Arrays::default());
     dialect.for_each(text, |line, record| {
         let at_line = |cause| TraceError::Line { line, cause };
-        if is_header(record.iter(), &NEEDED) {
+        // A job can be named "submit", and its class "runtime".
+        let has_figure = || record.iter().any(|cell| cell.starts_with(char::is_numeric));
+        if (header.is_none() || !has_figure()) && is_header(record.iter(), &NEEDED) {
             header = Some(Header::new(record, builder).map_err(at_line)?);
         } else if let Some(header) = header.as_ref().filter(|_| !is_blank_or_note(record)) {
             if record[0].starts_with('#') {
@@ -91,16 +112,14 @@ pub(super) fn read(
             }
             let row = Row { header, record, dialect };
             could_be_days &= row.could_be_day_number();
-            let parsed = row.parse(builder.rows() + 1).map_err(at_line)?;
-            builder.add(line, |runtimes| {
-                let (job, runtime) =
-                    parsed.ok_or(Unusable::Because("no submit time or no runtime"))?;
-                runtimes.push(runtime.as_micros() as u64);
-                Ok(job)
-            })?;
+            match row.parse(builder.rows() + arrays.waiting() + 1).map_err(at_line)? {
+                Some(parsed) => arrays.add(line, row.text("array"), parsed, builder)?,
+                None => builder.skip(line, Unusable::Because("no submit time or no runtime")),
+            }
         }
         Ok(())
     })?;
+    arrays.flush(builder)?;
     if could_be_days && !builder.trace.jobs.is_empty() {
         let cause = "every submit time could be a spreadsheet's number for a date; format them as \
                      dates, or put an s after one if they are seconds";

@@ -88,7 +88,7 @@ fn job_of(
     Ok(TraceJob {
         cpus: cpus("cpu_limit, in CPUs,", (milli_cpus / 1000.0).max(0.001))?,
         mem: Bytes(bytes as u64).min(Bytes::MAX),
-        uses: Some(Curves { cpu, mem }.into()),
+        uses: [Curves { cpu, mem }].into(),
         ..TraceJob::new(name, spell[0].1)
     })
 }

@@ -31,7 +31,7 @@ pub(super) fn read<T>(
 }
 
 /// Before a long run rather than after it, and without emptying any file.
-pub(super) fn check_outputs<'a>(
+pub(crate) fn check_outputs<'a>(
     inputs: impl IntoIterator<Item = &'a PathBuf>,
     outputs: impl IntoIterator<Item = &'a PathBuf>,
 ) -> anyhow::Result<()> {
@@ -57,7 +57,7 @@ pub(super) fn check_outputs<'a>(
     Ok(())
 }
 
-pub(super) fn print_tables(tables: Vec<Table>) -> anyhow::Result<()> {
+pub(crate) fn print_tables(tables: Vec<Table>) -> anyhow::Result<()> {
     for Table { caption, headings, rows } in tables {
         let mut table = plain_table(rows);
         for column in table.column_iter_mut().skip(headings) {
@@ -77,6 +77,6 @@ pub(super) fn short_name_of(path: &Path) -> String {
     name_of(path.file_name().map_or(path, Path::new))
 }
 
-pub(super) fn cannot_write(path: &Path) -> String {
+pub(crate) fn cannot_write(path: &Path) -> String {
     format!("cannot write {}", path.display())
 }

@@ -67,15 +67,15 @@ fn prepare(options: &JobsOptions) -> anyhow::Result<(Trace, Sweep)> {
     Ok((trace, sweep))
 }
 
-fn replay(trace: &Trace, sweep: &Sweep, threads: Option<u16>) -> anyhow::Result<Vec<Run>> {
-    let bar = ProgressBar::new((trace.jobs.len() * sweep.runs()) as u64)
+pub(crate) fn replay_bar(jobs: usize, runs: usize) -> anyhow::Result<ProgressBar> {
+    Ok(ProgressBar::new((jobs * runs) as u64)
         .with_style(ProgressStyle::with_template("{bar:24} {percent}% {msg}, {eta} left")?)
-        .with_message(if sweep.runs() == 1 {
-            "of the replay".into()
-        } else {
-            format!("of {} runs", sweep.runs())
-        })
-        .with_finish(ProgressFinish::AndClear);
+        .with_message(if runs == 1 { "of the replay".into() } else { format!("of {runs} runs") })
+        .with_finish(ProgressFinish::AndClear))
+}
+
+fn replay(trace: &Trace, sweep: &Sweep, threads: Option<u16>) -> anyhow::Result<Vec<Run>> {
+    let bar = replay_bar(trace.jobs.len(), sweep.runs())?;
     sweep.run(trace, threads.map(usize::from), |jobs| bar.inc(jobs)).map_err(|error| match error {
         SweepError::NothingFits(_) => anyhow::Error::new(error).context(BadInput),
         _ => error.into(),

@@ -10,6 +10,10 @@ mod runtimes;
 
 use clap::Subcommand;
 
+pub(super) use self::files::{cannot_write, check_outputs, print_tables};
+pub(super) use self::jobs::replay_bar;
+pub(super) use self::options::lists;
+
 #[derive(Debug, Subcommand)]
 pub(crate) enum Simulation {
     /// Replay a trace of jobs under one policy or several, and compare them

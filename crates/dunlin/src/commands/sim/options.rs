@@ -199,7 +199,7 @@ impl Columns {
 }
 
 /// Each key's values. Of two lists for one key, the last counts.
-pub(super) fn lists(overrides: &[(String, String)]) -> Vec<(String, Vec<String>)> {
+pub(crate) fn lists(overrides: &[(String, String)]) -> Vec<(String, Vec<String>)> {
     let mut lists = Vec::new();
     for (key, list) in overrides {
         lists.retain(|(earlier, _)| earlier != key);

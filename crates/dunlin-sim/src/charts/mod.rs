@@ -1,4 +1,7 @@
-//! The page's charts, drawn as SVG so that it needs no script. Colours are by a series' place.
+//! The charts of the reports and the dashboard, drawn as SVG so that they need no script. Colours
+//! are by a series' place. The library escapes all text.
+
+mod timeline;
 
 use std::ops::Range;
 
@@ -6,12 +9,15 @@ use plotters::coord::Shift;
 use plotters::coord::ranged1d::{AsRangedCoord, ValueFormatter};
 use plotters::prelude::*;
 
+pub use self::timeline::{Bar, BarKind, Drawing, Track, timeline};
+
 const SIZE: (u32, u32) = (520, 300);
+/// The dashboard's style sheet finds these two by their values, to recolour them in the dark.
 const GRID: RGBColor = RGBColor(228, 230, 234);
 const INK: RGBColor = RGBColor(80, 86, 96);
 /// Okabe and Ito's, which stay apart for colour-blind readers, with olive for their yellow,
 /// a grey, and two of Tol's.
-pub(super) const COLOURS: [RGBColor; 11] = [
+pub(crate) const COLOURS: [RGBColor; 11] = [
     RGBColor(0, 114, 178),
     RGBColor(213, 94, 0),
     RGBColor(0, 158, 115),
@@ -27,7 +33,7 @@ pub(super) const COLOURS: [RGBColor; 11] = [
 /// A logarithmic axis stops here.
 const LEAST_LOGGED: f64 = 1e-4;
 
-pub(super) type Series = Vec<(f64, f64)>;
+pub(crate) type Series = Vec<(f64, f64)>;
 type Drawn = Result<(), DrawingAreaErrorKind<std::io::Error>>;
 
 struct Axis<'a, R> {
@@ -37,11 +43,11 @@ struct Axis<'a, R> {
 }
 
 /// Each series is a value, and the share of jobs that had no more.
-pub(super) fn distributions(title: &str, series: &[Series]) -> String {
+pub(crate) fn distributions(title: &str, series: &[Series]) -> String {
     distributions_among("jobs", title, series)
 }
 
-pub(super) fn distributions_among(population: &str, title: &str, series: &[Series]) -> String {
+pub(crate) fn distributions_among(population: &str, title: &str, series: &[Series]) -> String {
     let series: Vec<Series> = series
         .iter()
         .map(|it| it.iter().map(|(x, y)| (x.max(LEAST_LOGGED), *y)).collect())
@@ -53,24 +59,24 @@ pub(super) fn distributions_among(population: &str, title: &str, series: &[Serie
 }
 
 /// Each series is a time in seconds, and a share.
-pub(super) fn shares_over_time(series: &[Series]) -> String {
+pub(crate) fn shares_over_time(series: &[Series]) -> String {
     over_time(Axis { title: "CPUs in use", range: 0.0..1.0, label: &percent }, series)
 }
 
 /// Each series is a time in seconds, and a share that is near the whole.
-pub(super) fn shares_kept(series: &[Series]) -> String {
+pub(crate) fn shares_kept(series: &[Series]) -> String {
     let least = series.iter().flatten().map(|(_, y)| *y).fold(0.92, f64::min);
     over_time(Axis { title: "kept so far", range: least..1.0, label: &percent }, series)
 }
 
 /// Each series is the seconds after the earliest offer, and a share of its price.
-pub(super) fn prices(series: &[Series]) -> String {
+pub(crate) fn prices(series: &[Series]) -> String {
     let y = Axis { title: "price, over the earliest's", range: 0.0..1.0, label: &percent };
     by_time("after the earliest offer", y, series, Marks::Lines)
 }
 
 /// Each series is an earliness, and the share of jobs that had no more. A late job's is negative.
-pub(super) fn earliness(series: &[Series]) -> String {
+pub(crate) fn earliness(series: &[Series]) -> String {
     let range = -0.2..1.0;
     let series: Vec<Series> = series
         .iter()
@@ -82,7 +88,7 @@ pub(super) fn earliness(series: &[Series]) -> String {
 }
 
 /// Each series is a time in seconds, and an amount that holds until the next.
-pub(super) fn steps_over_time(title: &str, series: &[Series]) -> String {
+pub(crate) fn steps_over_time(title: &str, series: &[Series]) -> String {
     let stepped = |points: &Series| -> Series {
         let steps = points.windows(2).flat_map(|pair| [pair[0], (pair[1].0, pair[0].1)]);
         steps.chain(points.last().copied()).collect()
@@ -92,32 +98,57 @@ pub(super) fn steps_over_time(title: &str, series: &[Series]) -> String {
 }
 
 /// Each series is a time in seconds, and an amount. It is as wide as two.
-pub(super) fn amounts_over_time(title: &str, series: &[Series]) -> String {
+pub(crate) fn amounts_over_time(title: &str, series: &[Series]) -> String {
     let y = Axis { title, range: up_to_most(1e-3, series, |(_, y)| *y), label: &short_number };
     by_time("since the start", y, series, Marks::ThinLines)
 }
 
+/// A task's use in equal steps of its run, and its request if it made one.
+pub fn use_against_request(
+    unit: &str,
+    runtime: f64,
+    used: &[f64],
+    request: Option<f64>,
+    width: u32,
+) -> String {
+    let ((scale, time_unit), steps) = (unit_of_time(runtime), used.len() as f64);
+    let end = (runtime / scale).max(1e-6);
+    let step = |(used, place): (&f64, u32)| {
+        [place, place + 1].map(|it| (end * f64::from(it) / steps, *used))
+    };
+    let request = request.into_iter().flat_map(|request| [(0.0, request), (end, request)]);
+    let series = [used.iter().zip(0..).flat_map(step).collect(), request.collect()];
+    let x = Axis {
+        title: &format!("{time_unit} since its start"),
+        range: 0.0..end,
+        label: &short_number,
+    };
+    let y =
+        Axis { title: unit, range: up_to_most(0.01, &series, |(_, y)| *y), label: &short_number };
+    svg_of((width, 220), |area| plot(area, x, y, &series, Marks::Lines))
+}
+
 /// Each series is a share, and the share of machines that had no more.
-pub(super) fn shares_of_machines(title: &str, series: &[Series]) -> String {
+pub(crate) fn shares_of_machines(title: &str, series: &[Series]) -> String {
     let x = Axis { title, range: up_to_most(0.08, series, |(x, _)| *x), label: &percent };
     let y = Axis { title: "machines", range: 0.0..1.0, label: &percent };
     svg(|area| plot(area, x, y, series, Marks::Lines))
 }
 
 /// Each series is a violation rate, and the savings at it.
-pub(super) fn trade_off(series: &[Series]) -> String {
+pub(crate) fn trade_off(series: &[Series]) -> String {
     let y = Axis { title: "savings", range: up_to_most(0.08, series, |it| it.1), label: &percent };
     against_risk("violations", y, series)
 }
 
 /// Each series is a risk, and an amount.
-pub(super) fn amounts_by_risk(title: &str, series: &[Series]) -> String {
+pub(crate) fn amounts_by_risk(title: &str, series: &[Series]) -> String {
     let y = Axis { title, range: up_to_most(1.0, series, |it| it.1), label: &short_number };
     against_risk("overcommit.risk", y, series)
 }
 
 /// Each series is the least progress of any tenant, and the links' worth that is carried.
-pub(super) fn carried_by_progress(series: &[Series]) -> String {
+pub(crate) fn carried_by_progress(series: &[Series]) -> String {
     let range = up_to_most(1.0, series, |it| it.1);
     let y = Axis { title: "links' worth carried", range, label: &short_number };
     let range = up_to_most(1e-3, series, |it| it.0);
@@ -142,9 +173,7 @@ fn over_time(y: Axis<Range<f64>>, series: &[Series]) -> String {
 
 fn by_time(origin: &str, y: Axis<Range<f64>>, series: &[Series], marks: Marks) -> String {
     let end = series.iter().flatten().map(|(x, _)| *x).fold(0.001, f64::max);
-    let units = [(86_400.0, "days"), (3600.0, "hours"), (60.0, "minutes")];
-    let (scale, unit) =
-        units.into_iter().find(|(scale, _)| end > 3.0 * scale).unwrap_or((1.0, "seconds"));
+    let (scale, unit) = unit_of_time(end);
     let series: Vec<Series> =
         series.iter().map(|it| it.iter().map(|(x, y)| (x / scale, *y)).collect()).collect();
     let title = format!("{unit} {origin}");
@@ -153,8 +182,14 @@ fn by_time(origin: &str, y: Axis<Range<f64>>, series: &[Series], marks: Marks) -
     svg_of(size, |area| plot(area, x, y, &series, marks))
 }
 
+/// Its seconds and its name, for an axis of this many seconds.
+fn unit_of_time(span: f64) -> (f64, &'static str) {
+    let units = [(86_400.0, "days"), (3600.0, "hours"), (60.0, "minutes")];
+    units.into_iter().find(|(scale, _)| span > 3.0 * scale).unwrap_or((1.0, "seconds"))
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Marks {
+pub(crate) enum Marks {
     Lines,
     /// For many points.
     ThinLines,
@@ -164,7 +199,7 @@ pub(super) enum Marks {
 }
 
 /// Each series has a value for each category, on a logarithmic axis.
-pub(super) fn by_category(
+pub(crate) fn by_category(
     titles: (&str, &str),
     categories: &[String],
     values: &[Vec<Option<f64>>],
@@ -206,8 +241,9 @@ where
     builder.margin(10).margin_right(22).x_label_area_size(42).y_label_area_size(62);
     let mut chart = builder.build_cartesian_2d(x.range, y.range)?;
     let mut mesh = chart.configure_mesh();
-    mesh.x_desc(x.title).x_labels(8).x_label_formatter(x.label);
-    mesh.y_desc(y.title).y_labels(8).y_label_formatter(y.label);
+    let (width, height) = area.dim_in_pixel();
+    mesh.x_desc(x.title).x_labels(8.min(width as usize / 60)).x_label_formatter(x.label);
+    mesh.y_desc(y.title).y_labels(8.min(height as usize / 36)).y_label_formatter(y.label);
     mesh.max_light_lines(0).bold_line_style(GRID).axis_style(INK);
     mesh.label_style(("sans-serif", 15, &INK)).draw()?;
 

@@ -1,0 +1,1 @@
+CREATE INDEX attempts_by_end ON attempts (ended, worker)

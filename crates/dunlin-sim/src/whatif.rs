@@ -1,0 +1,188 @@
+//! A cluster's own history, replayed as it was and with changes, beside what really happened.
+//!
+//! A job is judged if the trace has its real finish. The others are replayed too, since they took room.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::Duration;
+
+use dunlin_core::{Bytes, MilliCpus, Settings, UserId};
+use rayon::prelude::*;
+use serde::Serialize;
+
+use crate::metrics::{Completion, Distribution, between};
+use crate::replay::{Fleet, Span, replay};
+use crate::sweep::{MAX_RUNS, SweepError};
+use crate::trace::{Trace, TraceJob};
+
+/// How far the unchanged replay's p50 and p90 may be from the real ones, for it to match.
+pub const TOLERANCE: f64 = 0.1;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Change {
+    Workers(u32),
+    /// These two are each worker's.
+    Cpus(MilliCpus),
+    Mem(Bytes),
+    Setting(String, String),
+}
+
+pub struct Question {
+    /// These two are the cluster as it is.
+    pub fleet: Fleet,
+    pub settings: Settings,
+    /// Each way to take one from every list is an alternative.
+    pub changes: Vec<Vec<Change>>,
+    pub cutoff: Duration,
+    pub seed: u64,
+    pub user_names: BTreeMap<UserId, String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Answer {
+    pub real: Outcome,
+    pub unchanged: Outcome,
+    #[serde(rename = "match")]
+    pub agreement: Agreement,
+    pub alternatives: Vec<Outcome>,
+    pub cutoff: f64,
+}
+
+/// What became of the jobs that are judged. Times are in seconds.
+#[derive(Debug, Serialize)]
+pub struct Outcome {
+    pub changes: BTreeMap<String, String>,
+    pub jobs: usize,
+    pub too_large: usize,
+    pub completion: Completion,
+    pub wait: Distribution,
+    pub deadlines: usize,
+    pub deadlines_met: usize,
+    /// Each one's completion times.
+    pub users: BTreeMap<String, Distribution>,
+}
+
+/// The errors of the unchanged replay's completion times, as shares of the real ones.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Agreement {
+    pub p50_error: Option<f64>,
+    pub p90_error: Option<f64>,
+    pub is_close: bool,
+}
+
+struct Scenario {
+    fleet: Fleet,
+    settings: Settings,
+    changes: BTreeMap<String, String>,
+}
+
+impl Question {
+    /// How many replays it takes. It fails if any setting's value is bad.
+    pub fn runs(&self) -> Result<usize, SweepError> {
+        self.scenarios().map(|scenarios| scenarios.len())
+    }
+
+    /// `on_job_done` is called for each of the trace's jobs in each run.
+    pub fn answer(
+        &self,
+        trace: &Trace,
+        on_job_done: impl Fn() + Sync,
+    ) -> Result<Answer, SweepError> {
+        let play = |Scenario { fleet, settings, changes }| {
+            let spans = replay(trace, &fleet, &settings, self.seed, &on_job_done)?.spans;
+            Ok(Outcome { changes, ..self.judge(trace, spans) })
+        };
+        let outcomes = self.scenarios()?.into_par_iter().with_max_len(1).map(play);
+        let mut alternatives = outcomes.collect::<Result<Vec<_>, SweepError>>()?;
+        let unchanged = alternatives.remove(0);
+        let real = self.judge(trace, trace.jobs.iter().map(|job| job.details().recorded_span()));
+        let agreement = Agreement::of(&real, &unchanged);
+        Ok(Answer { real, unchanged, agreement, alternatives, cutoff: self.cutoff.as_secs_f64() })
+    }
+
+    /// The first changes nothing.
+    fn scenarios(&self) -> Result<Vec<Scenario>, SweepError> {
+        let alternatives = self.changes.iter().map(Vec::len).fold(1, usize::saturating_mul);
+        if alternatives >= MAX_RUNS {
+            return Err(SweepError::TooManyRuns);
+        }
+        let mut combinations = vec![Vec::new()];
+        for list in &self.changes {
+            let extend =
+                |chosen: Vec<_>| list.iter().map(move |change| [&chosen[..], &[change]].concat());
+            combinations = combinations.into_iter().flat_map(extend).collect();
+        }
+        combinations.retain(|changes| !changes.is_empty());
+        [Vec::new()].iter().chain(&combinations).map(|changes| self.with(changes)).collect()
+    }
+
+    fn with(&self, changes: &[&Change]) -> Result<Scenario, SweepError> {
+        let (mut fleet, mut settings) = (self.fleet.clone(), self.settings.clone());
+        for change in changes {
+            match change {
+                Change::Workers(workers) => fleet.workers = *workers,
+                Change::Cpus(cpus) => fleet.set_cpus(*cpus),
+                Change::Mem(mem) => fleet.set_mem(*mem),
+                Change::Setting(key, value) => settings.set(key, value)?,
+            }
+        }
+        Ok(Scenario { fleet, settings, changes: changes.iter().map(|it| it.label()).collect() })
+    }
+
+    fn judge(&self, trace: &Trace, spans: impl IntoIterator<Item = Option<Span>>) -> Outcome {
+        let is_judged = |(job, _): &(&TraceJob, _)| job.details().recorded_span().is_some();
+        let judged: Vec<_> = trace.jobs.iter().zip(spans).filter(is_judged).collect();
+        let ran = || judged.iter().filter_map(|(job, span)| Some((*job, (*span)?)));
+        let (mut by_length, mut by_user) = ([Vec::new(), Vec::new()], BTreeMap::<_, Vec<_>>::new());
+        for (job, span) in ran() {
+            let completion = between(job.submit, span.finish);
+            by_length[usize::from(trace.is_long(job, self.cutoff))].push(completion);
+            by_user.entry(job.origin.user).or_default().push(completion);
+        }
+        let all = Distribution::of(by_length.concat());
+        let [short, long] = by_length.map(Distribution::of);
+        let is_met = |(job, span): &(&TraceJob, Span)| Some(span.finish) <= job.details().deadline;
+        let named =
+            |(user, times)| Some((self.user_names.get(&user)?.clone(), Distribution::of(times)));
+        Outcome {
+            changes: BTreeMap::new(),
+            jobs: all.count,
+            too_large: judged.len() - all.count,
+            completion: Completion { all, short, long },
+            wait: Distribution::of(
+                ran().map(|(job, span)| between(job.submit, span.start)).collect(),
+            ),
+            deadlines: judged.iter().filter(|(job, _)| job.details().deadline.is_some()).count(),
+            deadlines_met: ran().filter(is_met).count(),
+            users: by_user.into_iter().filter_map(named).collect(),
+        }
+    }
+}
+
+impl Change {
+    fn label(&self) -> (String, String) {
+        let (key, value): (&str, &dyn fmt::Display) = match self {
+            Self::Workers(workers) => ("workers", workers),
+            Self::Cpus(cpus) => ("cpus", cpus),
+            Self::Mem(mem) => ("mem", mem),
+            Self::Setting(key, value) => (key, value),
+        };
+        (key.into(), value.to_string())
+    }
+}
+
+impl Agreement {
+    fn of(real: &Outcome, replayed: &Outcome) -> Self {
+        let error = |at: fn(&Distribution) -> Option<f64>| {
+            let ratio = at(&replayed.completion.all)? / at(&real.completion.all)?;
+            ratio.is_finite().then_some(ratio - 1.0)
+        };
+        let errors = [error(|it| it.p50), error(|it| it.p90)];
+        let are_small = errors.iter().all(|error| error.is_some_and(|it| it.abs() <= TOLERANCE));
+        Self {
+            p50_error: errors[0],
+            p90_error: errors[1],
+            is_close: are_small && replayed.too_large == 0,
+        }
+    }
+}
