@@ -198,3 +198,22 @@ fn logs_and_csv_tell_users_apart() {
         assert!(users[0] != users[1] && users[0] == users[2], "{text}");
     }
 }
+
+#[test]
+fn the_rows_of_an_array_are_one_job_wherever_they_are() {
+    let header = "job,array,submit,runtime,cpus,after,name,class\n";
+    let trace = read(format!(
+        "{header}7_1,7,0,1,1,,'=A1,\n8,,0,5,1,7 6,submit,runtime\n7_2,7,0,2,1,,'=A1,\n"
+    ));
+    assert_eq!(jobs(&trace), ["7@0 1 [1.0, 2.0]", "8@0 1 [5.0]"]);
+    assert_eq!(trace.jobs[0].details().title.as_deref(), Some("=A1"));
+    assert_eq!(trace.jobs[1].details().dependencies[0].on.0, 0);
+    assert!(
+        trace.remarks().iter().any(|it| it.contains("1 job: a dependency that is not in the file"))
+    );
+
+    let differing = error(format!("{header}a,7,0,1,1,,,\nb,7,0,1,2,,,\n"));
+    assert!(differing.starts_with("line 3: the rows of array \"7\" must share"), "{differing}");
+    let backwards = error(format!("{header}a,,0,1,1,b,,\nb,,9,1,1,,,\n"));
+    assert_eq!(backwards, "job \"a\" is after \"b\", which must then be submitted before it");
+}

@@ -36,11 +36,11 @@ impl Scheduler {
         };
         let turn = self.likely_turns();
         let jobs = self.jobs.values().map(|job| &**job).filter(is_wanted);
-        let is_stuck = |job: &LiveJob| {
-            job.progress.suspended || job.offered + job.granted == 0 && !job.is_planned
+        let hindrances = |job: &LiveJob| {
+            (job.progress.suspended, job.offered + job.granted == 0 && !job.is_planned)
         };
         let mut line: Vec<_> =
-            jobs.map(|job| ((!running).then(|| (is_stuck(job), turn(job))), job.id)).collect();
+            jobs.map(|job| ((!running).then(|| (hindrances(job), turn(job))), job.id)).collect();
         let total = line.len();
         if places.end < total {
             line.select_nth_unstable(places.end);

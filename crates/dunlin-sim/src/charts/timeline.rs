@@ -60,7 +60,7 @@ impl BarKind {
             Self::Ordinary => 5,
             Self::Express => 4,
             Self::Promised => 2,
-            Self::Failed => 1,
+            Self::Failed => 3,
             Self::Cancelled => 8,
         };
         COLOURS[place].rgb()
@@ -144,11 +144,14 @@ fn draw_bar(
         RGBColor(red, green, blue).filled(),
     ))?;
     let letters = ((right - left - 4) / LETTER).max(0) as usize;
-    // Part of a job's number would be another job's.
-    if lower - upper < FONT || letters < bar.label.find(' ').unwrap_or(1) {
+    let first_word = bar.label.split(' ').next().unwrap_or_default();
+    // Part of a job's number would be another job's, and a stump of its name says nothing.
+    let label =
+        if letters < bar.label.len().min(first_word.len() + 6) { first_word } else { &bar.label };
+    if lower - upper < FONT || letters < first_word.len() {
         return Ok(());
     }
-    let label: String = bar.label.chars().take(letters).collect();
+    let label: String = label.chars().take(letters).collect();
     area.draw_text(&label, &font(&BLACK), (left + 3, (upper + lower) / 2))
 }
 

@@ -14,4 +14,5 @@ mod scenario;
 mod scheduling;
 mod sharing;
 mod tyrex;
+mod whatif;
 mod workers;

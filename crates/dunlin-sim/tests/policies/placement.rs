@@ -103,7 +103,10 @@ fn a_short_job_too_wide_for_the_reserve_does_not_keep_others_from_it() {
 fn a_slow_decline_does_not_drop_the_probes_that_were_sent_after_it() {
     let log = text(b"JobID|Submit|ElapsedRaw|NCPUS\n1_[1-9%1]|0|1|1").on(2, 1);
     let log = log.with("policy=sparrow sim.decision_cost=2s sim.delay=500us");
-    assert!((1..=20).all(|seed| replay(&log.trace, log.size, &log.settings, seed, || ()).is_ok()));
+    assert!(
+        (1..=20)
+            .all(|seed| replay(&log.trace, &log.size.into(), &log.settings, seed, || ()).is_ok())
+    );
 }
 
 #[test]

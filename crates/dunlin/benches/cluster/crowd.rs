@@ -8,10 +8,9 @@ use dunlin_api::Token;
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
 use serde_json::Value;
-use tokio::task::JoinSet;
 
 use crate::idle_worker;
-use crate::rig::{Rig, runtime};
+use crate::rig::Rig;
 use crate::verdict::at_most;
 
 const TASKS: u32 = 200_000;
@@ -80,22 +79,7 @@ fn cost_with(workers: usize) -> Cost {
             rig,
         )
     };
-    runtime().block_on(async {
-        let mut crowd = JoinSet::new();
-        for number in 0..workers {
-            crowd.spawn(idle_worker::serve(
-                format!("idle-{number}"),
-                address.clone(),
-                token.clone(),
-                None,
-            ));
-            tokio::time::sleep(Duration::from_millis(1)).await;
-        }
-        tokio::select! {
-            measured = tokio::task::spawn_blocking(measure) => measured.unwrap().0,
-            ended = crowd.join_next() => panic!("a worker failed: {ended:?}"),
-        }
-    })
+    idle_worker::beside_crowd(workers, &address, &token, measure).0
 }
 
 /// One server against Hawk's dispatchers, as tasks get shorter, with each decision at that cost.

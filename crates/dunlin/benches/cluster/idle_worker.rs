@@ -11,12 +11,33 @@ use dunlin_core::{
 };
 use hyper_util::rt::TokioIo;
 use tokio::sync::mpsc;
+use tokio::task::JoinSet;
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::transport::Endpoint;
 
 pub(crate) const CPUS: u64 = 4;
 
-/// Each task succeeds as soon as it starts. With `shaping` it reports that traffic, and says when
+/// Keeps this many of them at the server, while `measure` runs on another thread.
+pub(crate) fn beside_crowd<T: Send + 'static>(
+    workers: usize,
+    address: &str,
+    token: &Token,
+    measure: impl FnOnce() -> T + Send + 'static,
+) -> T {
+    crate::rig::runtime().block_on(async {
+        let mut crowd = JoinSet::new();
+        for number in 0..workers {
+            crowd.spawn(serve(format!("idle-{number}"), address.into(), token.clone(), None));
+            tokio::time::sleep(Duration::from_millis(1)).await;
+        }
+        tokio::select! {
+            measured = tokio::task::spawn_blocking(measure) => measured.unwrap(),
+            ended = crowd.join_next() => panic!("a worker failed: {ended:?}"),
+        }
+    })
+}
+
+/// Each task succeeds as soon as it starts, but a `sleep`, which never ends. With `shaping` it reports that traffic, and says when
 /// it is sent shares.
 pub(crate) async fn serve(
     name: String,
@@ -42,6 +63,7 @@ pub(crate) async fn serve(
     loop {
         while let Some(action) = out.actions.pop() {
             match action {
+                Action::Start { command, .. } if command.command.arguments[0] == "sleep" => {}
                 Action::Start { attempt, .. } => {
                     node.handle_exit(
                         wall_clock(),
@@ -58,7 +80,7 @@ pub(crate) async fn serve(
         if !out.reports.is_empty() {
             let reports =
                 out.reports.drain(..).map(|report| encode_report(report, Instant(0))).collect();
-            link.send(wire::Reports { profile: profile.take(), reports, clock: None })?;
+            link.send(wire::Reports { profile: profile.take(), reports, ..Default::default() })?;
         }
         let pause = node.next_timeout().unwrap_or(Instant::NEVER) - wall_clock();
         match tokio::time::timeout(pause, inbound.message()).await {

@@ -3,11 +3,13 @@
 //! `cargo bench --bench cluster -- crowd` runs only those named. It fails if a target is missed.
 
 mod crowd;
+mod dashboard;
 mod idle_worker;
 mod rig;
 mod shares;
 #[path = "../speed/verdict.rs"]
 mod verdict;
+mod whatif;
 mod yahoo;
 
 use std::process::ExitCode;
@@ -23,6 +25,9 @@ fn main() -> ExitCode {
         shares::reach_every_worker();
     }
     let is_met = (!is_chosen("crowd") || crowd::two_thousand_workers())
+        & (!is_chosen("dashboard")
+            || dashboard::of_a_large_cluster(chosen.iter().any(|word| word == "stay")))
+        & (!is_chosen("whatif") || whatif::recorded_and_replayed())
         & (!is_chosen("yahoo") || yahoo::live_and_simulated());
     if is_met { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

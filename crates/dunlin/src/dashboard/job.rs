@@ -14,7 +14,7 @@ use super::layout::{self, Page, address, badge, choices, job_link, pager, search
 use super::meter::{Meter, amount_in, legend, show};
 use super::table::table;
 use crate::facts::{attempt_row, facts, state};
-use crate::text::{printable, shorten};
+use crate::text::{printable, seconds, shorten};
 
 const TASKS_IN_PAGE: u32 = 25;
 const MAX_FACT_LETTERS: usize = 2000;
@@ -135,6 +135,9 @@ fn usage(job: &Job, attempt: &Attempt, width: u32) -> Markup {
                     (Meter { whole: asked.unwrap_or(0.0), requested: asked, used: asked.and(Some(used)), peak: None }
                         .render(&format!("{} {}, {of}", show(used, resource), if ended.is_some() { when } else { "now" })))
                     @if curve.len() > 1 { (use_over_run(curve, resource, runtime, asked, width)) }
+                }
+                @if let Some(usage) = attempt.usage.as_ref().filter(|it| it.cpu_wait > runtime / 20.0) {
+                    p.empty { "It also waited " (seconds(usage.cpu_wait)) " for a CPU." }
                 }
                 @if curve.len() > 1 { (legend(&[("used line", "used, or waited for"), ("request line", "requested")])) }
             } @else {

@@ -82,7 +82,7 @@ fn section(view: &View, page: &QueuePage, query: &QueueQuery) -> Markup {
                 "User",
                 "Asks for",
                 "Tasks done",
-                "Waiting for",
+                "Queued for",
                 "Likely to end",
                 "Promise",
                 "Reason",

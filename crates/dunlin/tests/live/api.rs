@@ -1,20 +1,9 @@
 //! The HTTP API, as a program that isn't our client meets it.
 
-use std::io::{Read, Write};
-use std::os::unix::net::UnixStream;
-
 use serde_json::{Value, json};
 
+use crate::http::request;
 use crate::sandbox::Sandbox;
-
-fn request(lab: &Sandbox, line: &str, body: &str) -> (u16, String) {
-    let mut socket = UnixStream::connect(lab.home().join("socket")).unwrap();
-    let length = body.len();
-    write!(socket, "{line} HTTP/1.0\r\nContent-Type: application/json\r\nContent-Length: {length}\r\n\r\n{body}").unwrap();
-    let mut answer = String::new();
-    socket.read_to_string(&mut answer).unwrap();
-    (answer[9..12].parse().unwrap(), answer.split_once("\r\n\r\n").unwrap().1.into())
-}
 
 fn parsed(body: &str) -> Value {
     serde_json::from_str(body).unwrap()

@@ -1,18 +1,24 @@
 //! The real binary, with real processes, as a user meets it.
 //!
-//! Tests that are ignored need root or a particular kernel, and `.ci/run` runs them.
+//! Tests that are ignored need root, a particular kernel or other programs, and `.ci/run` runs them.
 
 mod api;
 mod cgroup_v2;
 mod cluster;
 mod control;
 mod crashes;
+mod dashboard;
+mod demo;
 mod errors;
 mod express;
+mod history;
+mod http;
 mod isolation;
 mod jobs;
+mod monitoring;
 mod output;
 mod overcommit;
+mod overview;
 mod policies;
 mod promises;
 mod sandbox;

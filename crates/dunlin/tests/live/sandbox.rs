@@ -203,12 +203,38 @@ impl Sandbox {
         self.json("status")
     }
 
+    /// Its standard output goes to a file.
+    pub(crate) fn in_background(&self, command: &mut Command, file: &str) -> Background {
+        let file = fs::File::create(self.path(file)).unwrap();
+        Background(command.stdout(file).stderr(Stdio::inherit()).spawn().unwrap())
+    }
+
+    /// Waits until the file has this text, and returns the rest of its line.
+    #[track_caller]
+    pub(crate) fn after(&self, name: &str, text: &str) -> String {
+        let rest = || Some(self.read(name).split_once(text)?.1.split_once('\n')?.0.to_owned());
+        eventually(&format!("{name} has {text:?}"), || rest().is_some());
+        rest().unwrap()
+    }
+
     pub(crate) fn server_pid(&self) -> Pid {
         pid(&self.status()["server"])
     }
 
     pub(crate) fn worker_pid(&self) -> Pid {
         pid(&self.status()["workers"][0])
+    }
+}
+
+/// A child that is ended with SIGTERM, even if the test fails.
+pub(crate) struct Background(pub(crate) Child);
+
+impl Drop for Background {
+    fn drop(&mut self) {
+        if let Ok(None) = self.0.try_wait() {
+            kill(Pid::from_raw(self.0.id().cast_signed()), Signal::SIGTERM).ok();
+            self.0.wait().ok();
+        }
     }
 }
 

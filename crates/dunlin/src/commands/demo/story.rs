@@ -30,7 +30,7 @@ pub(super) async fn tell(session: Session, dir: &Path) -> anyhow::Result<()> {
     story.pass().await?;
     story.promise().await?;
     print_line(
-        "More work keeps coming. The timeline shows the lane, and a job's page its output.",
+        "More keeps coming, with a `lint` that fails. The timeline shows the lane, and a job's page its output.",
     )?;
     for round in 0u32.. {
         if story.session.job(long.id, Duration::ZERO).await?.tasks.queued == 0 {

@@ -16,7 +16,12 @@ const progresses = new WeakMap();
  * @param {(address: URL) => Promise<Response>} ask
  */
 export async function follow(pane, ask) {
-  const progress = progresses.get(pane) ?? { offset: 0, text: "", isCut: false, decoder: new TextDecoder() };
+  const progress = progresses.get(pane) ?? {
+    offset: 0,
+    text: "",
+    isCut: false,
+    decoder: new TextDecoder(),
+  };
   progresses.set(pane, progress);
   const address = new URL(pane.dataset.source ?? "", location.href);
   address.searchParams.set("offset", String(progress.offset));

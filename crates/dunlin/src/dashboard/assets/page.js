@@ -53,7 +53,10 @@ async function refresh() {
   fresh.querySelectorAll("[data-live]").forEach((part) => patch(element(part.id), part));
   // Its row has moved, or its button has gone.
   if (focused && focused !== document.activeElement) {
-    (focused.isConnected && focused instanceof HTMLElement ? focused : (document.getElementById(focused.id) ?? main)).focus({ preventScroll: true });
+    (focused.isConnected && focused instanceof HTMLElement
+      ? focused
+      : (document.getElementById(focused.id) ?? main)
+    ).focus({ preventScroll: true });
   }
   const pane = main.querySelector("[data-source]");
   if (pane instanceof HTMLElement) await follow(pane, ask);
@@ -73,7 +76,13 @@ function say(line, news) {
 async function press(button) {
   const { post, confirm: question } = button.dataset;
   if (!post || (question && !confirm(question))) return;
-  say(notice, await ask(post, "POST").then((answer) => answer.text(), (error) => error));
+  say(
+    notice,
+    await ask(post, "POST").then(
+      (answer) => answer.text(),
+      (error) => error,
+    ),
+  );
   wake();
 }
 
@@ -91,8 +100,17 @@ document.addEventListener("visibilitychange", () => {
 
 for (;;) {
   const began = performance.now();
-  say(problem, await refresh().then(() => "", (error) => error));
-  const rest = Math.min(Math.max(LEAST_PAUSE_MS, PAUSE_PER_WAIT * (performance.now() - began)), MOST_PAUSE_MS);
+  say(
+    problem,
+    await refresh().then(
+      () => "",
+      (error) => error,
+    ),
+  );
+  const rest = Math.min(
+    Math.max(LEAST_PAUSE_MS, PAUSE_PER_WAIT * (performance.now() - began)),
+    MOST_PAUSE_MS,
+  );
   let timer = 0;
   await new Promise((resolve) => {
     wake = () => resolve(undefined);

@@ -1,0 +1,65 @@
+//! Recorded histories, replayed on copies of their clusters.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use dunlin_core::{Bytes, Resources, Settings};
+use dunlin_sim::replay::Fleet;
+use dunlin_sim::report::verdict;
+use dunlin_sim::whatif::{Answer, Change, Outcome, Question};
+
+use crate::replay::text;
+
+/// The workers are one of four CPUs, and one of one CPU and a GPU.
+fn ask(history: &str, policy: &str, changes: Vec<Vec<Change>>) -> Answer {
+    let worker = |cpus, gpus| Resources { mem: Bytes(8 << 30), gpus, ..Resources::cpus(cpus) };
+    let question = Question {
+        fleet: Fleet::copy_of(vec![worker(4, 0), worker(1, 1)]).unwrap(),
+        settings: Settings::from_toml(&format!("policy = '{policy}'\nsim.delay = 0")).unwrap(),
+        changes,
+        cutoff: Duration::MAX,
+        seed: 1,
+        user_names: BTreeMap::new(),
+    };
+    question.answer(&text(history.as_bytes()).trace, || ()).unwrap()
+}
+
+fn longest(outcome: &Outcome) -> Option<f64> {
+    outcome.completion.all.max
+}
+
+#[test]
+fn gpus_dependencies_and_unjudged_jobs_all_hold_a_job_back() {
+    let history = "job,submit,runtime,gpus,after,start,finish\n\
+        earlier,0,100,1,,0,\n\
+        train,10,50,1,,100,150\n\
+        plot,20,5,,train,150,155\n";
+    let answer = ask(
+        history,
+        "easy",
+        vec![vec![Change::Workers(1), Change::Workers(3), Change::Workers(4)]],
+    );
+    assert_eq!((answer.unchanged.jobs, &answer.unchanged.completion), (2, &answer.real.completion));
+    assert!(answer.agreement.is_close);
+    // Only the fourth worker brings a second GPU.
+    let [one, three, four] = &answer.alternatives[..] else { panic!() };
+    assert_eq!((one.too_large, longest(three), longest(four)), (1, Some(140.0), Some(50.0)));
+}
+
+#[test]
+fn a_replay_that_is_off_says_by_how_much() {
+    let answer = ask("submit,runtime,start,finish\n0,80,20,100\n", "auto", Vec::new());
+    assert!(!answer.agreement.is_close && answer.alternatives.is_empty());
+    assert!(verdict(&answer).contains("does not match what happened: its p50 is off by -20.0%"));
+}
+
+#[test]
+fn a_deadline_is_bought_again_where_the_policy_sells_it() {
+    let history = "submit,runtime,cpus,time_limit,deadline,start,finish\n\
+        0,1000,4,1000,,0,1000\n\
+        1,10,4,20,100,1,13\n";
+    let fifo = Change::Setting("policy".into(), "fifo".into());
+    let answer = ask(history, "auto", vec![vec![fifo]]);
+    let met = [&answer.real, &answer.unchanged, &answer.alternatives[0]].map(|it| it.deadlines_met);
+    assert_eq!(met, [1, 1, 0]);
+}
