@@ -46,6 +46,9 @@ pub struct WorkerTimeline {
 pub struct Stint {
     pub job: JobId,
     pub task: u64,
+    pub attempt: u32,
+    /// Its worker's name. One that was borrowed and has gone hands its track on to the next.
+    pub worker: String,
     pub name: String,
     pub user: String,
     pub cpus: f64,

@@ -32,11 +32,13 @@ impl State {
         let jobs = self
             .store
             .jobs(&Vec::from_iter(BTreeSet::from_iter(stints.iter().map(|it| it.job))))?;
-        let view = |stint: &StintRow| {
+        let view = |stint: &StintRow, worker: &String| {
             let job = jobs.get(&stint.job)?;
             Some(Stint {
                 job: job.id,
                 task: job.numbers.number(stint.task),
+                attempt: stint.attempt,
+                worker: stint.borrowed_name.as_ref().unwrap_or(worker).clone(),
                 name: job.name().into(),
                 user: job.owner.clone(),
                 cpus: job.spec.request.cpus.as_cpus(),
@@ -49,7 +51,11 @@ impl State {
         let of_worker = |worker: &&StoredWorker| WorkerTimeline {
             name: worker.name.clone(),
             cpus: worker.capacity.cpus.as_cpus(),
-            attempts: stints.iter().filter(|it| it.worker == worker.id).filter_map(view).collect(),
+            attempts: stints
+                .iter()
+                .filter(|it| it.worker == worker.id)
+                .filter_map(|it| view(it, &worker.name))
+                .collect(),
         };
         Ok(Timeline {
             from: timestamp(from),
@@ -65,6 +71,8 @@ impl State {
             worker,
             job: attempt.job,
             task: attempt.task,
+            attempt: attempt.number,
+            borrowed_name: None,
             started: holder.started.unwrap_or_default(),
             ended: None,
             state: JobState::Running,

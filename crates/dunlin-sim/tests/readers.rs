@@ -201,7 +201,7 @@ fn logs_and_csv_tell_users_apart() {
 
 #[test]
 fn the_rows_of_an_array_are_one_job_wherever_they_are() {
-    let header = "job,array,submit,runtime,cpus,after,name,class\n";
+    let header = "job,array,submit,runtime,cpus,after,name,class,subclass\n";
     let trace = read(format!(
         "{header}7_1,7,0,1,1,,'=A1,\n8,,0,5,1,7 6,submit,runtime\n7_2,7,0,2,1,,'=A1,\n"
     ));
@@ -209,11 +209,24 @@ fn the_rows_of_an_array_are_one_job_wherever_they_are() {
     assert_eq!(trace.jobs[0].details().title.as_deref(), Some("=A1"));
     assert_eq!(trace.jobs[1].details().dependencies[0].on.0, 0);
     assert!(
-        trace.remarks().iter().any(|it| it.contains("1 job: a dependency that is not in the file"))
+        trace.remarks().iter().any(|it| it.contains("1 job: a dependency that is not before it"))
     );
 
     let differing = error(format!("{header}a,7,0,1,1,,,\nb,7,0,1,2,,,\n"));
     assert!(differing.starts_with("line 3: the rows of array \"7\" must share"), "{differing}");
-    let backwards = error(format!("{header}a,,0,1,1,b,,\nb,,9,1,1,,,\n"));
-    assert_eq!(backwards, "job \"a\" is after \"b\", which must then be submitted before it");
+    let backwards = read(format!("{header}a,,0,1,1,b,,\nb,,9,1,1,,,\n"));
+    assert_eq!(backwards.jobs[0].details().dependencies, []);
+}
+
+#[test]
+fn an_exports_columns_mean_nothing_in_another_file() {
+    let trace = read("submit,runtime,start,gpus,array\n0,5,Monday,a100,x\n1,5,,,x\n");
+    assert_eq!(jobs(&trace), ["1@0 1 [5.0]", "2@1 1 [5.0]"]);
+    assert!(trace.notes[0].starts_with("ignored \"start\", \"gpus\", \"array\""));
+}
+
+#[test]
+fn a_recorded_job_keeps_a_runtime_past_its_limit_and_any_name() {
+    let trace = read("submit,runtime,time_limit,start,user,name,subclass\n0,9,5,0,time,task,\n");
+    assert_eq!(jobs(&trace), ["1@0 1 [9.0]"]);
 }

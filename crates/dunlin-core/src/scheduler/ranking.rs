@@ -1,6 +1,7 @@
 //! Where the policies meet the queue: each is told what a job could start and what its tasks have
 //! done, and gives it a place.
 
+use std::collections::BTreeMap;
 use std::mem;
 
 use super::Scheduler;
@@ -107,11 +108,12 @@ impl Scheduler {
     pub(super) fn places_in_queue(&self) -> impl Fn(&LiveJob) -> Option<Place> {
         let mut groups = Vec::new();
         self.auto.iter().for_each(|auto| auto.order_groups(self.now, &mut groups));
+        let places: BTreeMap<_, _> = groups.into_iter().zip(0..).collect();
         move |job| {
             let head =
                 self.auto.as_ref().zip(job.member.as_ref()).and_then(|(auto, it)| auto.head_of(it));
             let rank = self.jobs[&head.unwrap_or(job.id)].queued_as?;
-            Some((groups.iter().position(|group| *group == rank.group), rank, job.rank()))
+            Some((places.get(&rank.group).copied(), rank, job.rank()))
         }
     }
 

@@ -160,6 +160,7 @@ impl Committer {
             tracing::error!("{failure}");
         }
         (self.effects, state.news) = (Effects::default(), News::default());
+        state.events.note_rollback();
         let mended = match state.is_active() {
             true => state.store.roll_back().and_then(|()| state.reload()),
             false => Err(store::Error::Unseated),

@@ -7,13 +7,15 @@
 //! waking a thread of its own and back costs more than the sync does on a fast disk.
 
 mod committer;
+mod leisure;
 
 use std::mem;
 use std::sync::Arc;
 
 use dunlin_api::{ApiError, ErrorKind};
 use dunlin_core::FitRequest;
-use tokio::sync::{broadcast, mpsc, oneshot, watch};
+use tokio::sync::{Mutex, broadcast, mpsc, oneshot, watch};
+use tokio::time::Instant;
 
 use self::committer::Committer;
 use crate::state::{Fault, News, State};
@@ -38,6 +40,7 @@ pub(crate) struct Engine {
     /// Of each commit.
     pub(crate) news: broadcast::Sender<Arc<News>>,
     pub(crate) phase: watch::Sender<Phase>,
+    next_at_leisure: Arc<Mutex<Instant>>,
 }
 
 impl Engine {
@@ -47,6 +50,7 @@ impl Engine {
             inbox,
             news: broadcast::Sender::new(256),
             phase: watch::Sender::new(Phase::Starting),
+            next_at_leisure: Mutex::new(Instant::now()).into(),
         };
         tokio::spawn(Committer::new(state, engine.clone()).run(inputs));
         engine

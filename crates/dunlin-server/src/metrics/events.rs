@@ -1,10 +1,11 @@
-//! Counting and logging what happens to jobs, attempts and promises.
+//! Counting and logging what happens to jobs, attempts and promises, once it has been committed.
 
 use std::collections::HashMap;
+use std::mem;
 use std::time::Duration;
 
 use dunlin_api::Ending;
-use dunlin_core::{Instant, JobId, JobState, Progress, PromiseState, Record};
+use dunlin_core::{AttemptId, Instant, JobId, JobState, Placement, Progress, PromiseState, Record};
 use prometheus::core::Collector;
 use prometheus::proto::MetricFamily;
 use prometheus::{Counter, Histogram, HistogramOpts, IntCounter, IntCounterVec, Opts};
@@ -28,6 +29,31 @@ pub(crate) struct Events {
     commits: Histogram,
     /// When each unfinished job came, and its tasks, which spares a look in the store at its end.
     jobs: HashMap<JobId, (Instant, u32)>,
+    uncommitted: Vec<Event>,
+}
+
+enum Event {
+    Submitted {
+        job: JobId,
+        user: String,
+        tasks: u32,
+    },
+    /// If it started, with its wait and its completion time.
+    Ended {
+        job: JobId,
+        state: JobState,
+        times: Option<(Duration, Duration)>,
+    },
+    AttemptEnded {
+        id: AttemptId,
+        placement: Placement,
+        result: String,
+        cpu_time: Duration,
+    },
+    PromiseClosed {
+        job: JobId,
+        outcome: PromiseState,
+    },
 }
 
 impl Events {
@@ -74,6 +100,7 @@ impl Events {
                 &COMMIT_BUCKETS,
             ),
             jobs: HashMap::new(),
+            uncommitted: Vec::new(),
         };
         // A series that first appears at one shows no increase.
         for state in [JobState::Succeeded, JobState::Failed, JobState::Cancelled] {
@@ -86,41 +113,46 @@ impl Events {
     }
 
     pub(crate) fn note_submit(&mut self, now: Instant, job: JobId, user: &str, tasks: u32) {
-        tracing::debug!(job = job.0, user, tasks, "job submitted");
-        self.submitted.inc();
         self.jobs.insert(job, (now, tasks));
-    }
-
-    pub(crate) fn note_commit(&self, duration: Duration) {
-        self.commits.observe(duration.as_secs_f64());
+        self.uncommitted.push(Event::Submitted { job, user: user.into(), tasks });
     }
 
     pub(crate) fn note(&mut self, record: &Record, store: &Store) -> store::Result<()> {
-        match record {
+        let event = match record {
             Record::Job { job, progress } if progress.ended.is_some() => {
-                self.note_end(*job, progress, store)?
+                self.end_of(*job, progress, store)?
             }
             Record::Attempt { ended, placement, .. } => {
                 let ending = Ending::from(ended.outcome.clone());
-                let result = if ending.exit_code == Some(0) {
-                    "success".into()
-                } else {
-                    ending.reason.to_string()
+                let result = match ending.exit_code {
+                    Some(0) => "success".into(),
+                    _ => ending.reason.to_string(),
                 };
-                let (job, index, attempt) =
-                    (ended.attempt.job.0, ended.attempt.task.0, ended.attempt.number);
-                tracing::debug!(job, index, attempt, %placement, result, "attempt ended");
-                self.attempts.with_label_values(&[placement.to_string(), result]).inc();
-                self.cpu_time
-                    .inc_by(ended.usage.as_ref().map_or(0.0, |it| it.cpu_time.as_secs_f64()));
+                let cpu_time = ended.usage.as_ref().map_or(Duration::ZERO, |it| it.cpu_time);
+                Some(Event::AttemptEnded {
+                    id: ended.attempt,
+                    placement: *placement,
+                    result,
+                    cpu_time,
+                })
             }
             Record::Promise { job, promise } if promise.state != PromiseState::Open => {
-                tracing::debug!(job = job.0, outcome = %promise.state, "promise closed");
-                self.promises.with_label_values(&[promise.state.to_string()]).inc();
+                Some(Event::PromiseClosed { job: *job, outcome: promise.state })
             }
-            _ => {}
-        }
+            _ => None,
+        };
+        self.uncommitted.extend(event);
         Ok(())
+    }
+
+    pub(crate) fn note_commit(&mut self, duration: Duration) {
+        self.commits.observe(duration.as_secs_f64());
+        mem::take(&mut self.uncommitted).into_iter().for_each(|event| self.count(event));
+    }
+
+    pub(crate) fn note_rollback(&mut self) {
+        self.uncommitted.clear();
+        self.jobs.clear();
     }
 
     pub(super) fn gather(&self) -> Vec<MetricFamily> {
@@ -132,19 +164,50 @@ impl Events {
         all.iter().flat_map(|it| it.collect()).filter(|it| !it.get_metric().is_empty()).collect()
     }
 
-    fn note_end(&mut self, job: JobId, progress: &Progress, store: &Store) -> store::Result<()> {
+    fn end_of(
+        &mut self,
+        job: JobId,
+        progress: &Progress,
+        store: &Store,
+    ) -> store::Result<Option<Event>> {
         let known = match self.jobs.remove(&job) {
             None => store.job(job)?.map(|row| (row.submitted, row.spec.tasks)),
             known => known,
         };
-        let Some((submitted, tasks)) = known else { return Ok(()) };
-        let state = progress.state(tasks);
-        tracing::debug!(job = job.0, %state, "job ended");
-        self.ended.with_label_values(&[state.to_string()]).inc();
-        if let Some((started, ended)) = progress.started.zip(progress.ended) {
-            self.wait.observe((started - submitted).as_secs_f64());
-            self.completion.observe((ended - submitted).as_secs_f64());
+        Ok(known.map(|(submitted, tasks)| Event::Ended {
+            job,
+            state: progress.state(tasks),
+            times: progress
+                .started
+                .zip(progress.ended)
+                .map(|(start, end)| (start - submitted, end - submitted)),
+        }))
+    }
+
+    fn count(&self, event: Event) {
+        match event {
+            Event::Submitted { job, user, tasks } => {
+                tracing::debug!(job = job.0, user, tasks, "job submitted");
+                self.submitted.inc();
+            }
+            Event::Ended { job, state, times } => {
+                tracing::debug!(job = job.0, %state, "job ended");
+                self.ended.with_label_values(&[state.to_string()]).inc();
+                if let Some((wait, completion)) = times {
+                    self.wait.observe(wait.as_secs_f64());
+                    self.completion.observe(completion.as_secs_f64());
+                }
+            }
+            Event::AttemptEnded { id, placement, result, cpu_time } => {
+                let (job, index, attempt) = (id.job.0, id.task.0, id.number);
+                tracing::debug!(job, index, attempt, %placement, result, "attempt ended");
+                self.attempts.with_label_values(&[placement.to_string(), result]).inc();
+                self.cpu_time.inc_by(cpu_time.as_secs_f64());
+            }
+            Event::PromiseClosed { job, outcome } => {
+                tracing::debug!(job = job.0, %outcome, "promise closed");
+                self.promises.with_label_values(&[outcome.to_string()]).inc();
+            }
         }
-        Ok(())
     }
 }

@@ -1,4 +1,4 @@
-//! The gauges, made anew for each scrape so that a worker or user who has gone leaves no series.
+//! The gauges, made anew for each scrape so that a worker which has gone leaves no series.
 
 use dunlin_api::{Size, WorkerStatus};
 use dunlin_core::Footprint;
@@ -23,11 +23,12 @@ pub(super) fn take(state: &State) -> Result<Vec<MetricFamily>, Fault> {
         ["version", "policy"],
         [([version, policy], 1.0)],
     );
+    let post = if state.post == Post::Server { "server" } else { "dispatcher" };
     snapshot.add(
         "active",
         "Whether this process is at its post, and not standing by.",
-        [],
-        [([], state.is_active().into())],
+        ["post"],
+        [([post], state.is_active().into())],
     );
     snapshot.add(
         "store_failing",

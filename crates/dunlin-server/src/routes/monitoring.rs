@@ -2,8 +2,9 @@
 
 use axum::Router;
 use axum::extract::State as Shared;
-use axum::http::header::CONTENT_TYPE;
-use axum::response::IntoResponse;
+use axum::http::header::{CONNECTION, CONTENT_TYPE};
+use axum::middleware::map_response;
+use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use dunlin_api::ErrorKind;
 
@@ -11,9 +12,10 @@ use super::Rejection;
 use crate::engine::{Engine, Phase, stopping};
 use crate::state::State;
 
-/// For `server.metrics`, which has no gate.
+/// For `server.metrics`, which has no gate. So no stranger's connection is kept open.
 pub(crate) fn open_to_all(engine: Engine) -> Router {
-    probes().route("/metrics", get(metrics)).with_state(engine)
+    let close = async |response: Response| ([(CONNECTION, "close")], response);
+    probes().route("/metrics", get(metrics)).layer(map_response(close)).with_state(engine)
 }
 
 pub(super) fn probes() -> Router<Engine> {
@@ -23,7 +25,7 @@ pub(super) fn probes() -> Router<Engine> {
 pub(super) async fn metrics(
     Shared(engine): Shared<Engine>,
 ) -> Result<impl IntoResponse, Rejection> {
-    let families = engine.peek(State::metrics).await?;
+    let families = engine.peek_at_leisure(State::metrics).await?;
     let text = prometheus::TextEncoder::new().encode_to_string(&families);
     Ok((
         [(CONTENT_TYPE, prometheus::TEXT_FORMAT)],
@@ -42,9 +44,6 @@ async fn readiness(Shared(engine): Shared<Engine>) -> Result<&'static str, Rejec
     let judge = move |state: &State| match phase {
         Phase::Starting => not_ready("the server is starting"),
         Phase::Stopping => Err(stopping().into()),
-        _ if state.is_active() && state.trouble.is_some() => {
-            not_ready("the store can't be written")
-        }
         _ if state.is_active() => Ok("active\n"),
         _ if state.standing.server.is_some() => Ok("standby\n"),
         _ => not_ready("no server is active"),

@@ -1,4 +1,4 @@
-//! What the queue, the users and the timeline need. None of these reads more as the history grows.
+//! What the queue, the users and the timeline need.
 
 use dunlin_api::{Ending, Reason};
 use dunlin_core::{Instant, JobId, JobState, PromiseState, TaskIndex, WorkerId};
@@ -15,6 +15,9 @@ pub(crate) struct StintRow {
     pub(crate) worker: WorkerId,
     pub(crate) job: JobId,
     pub(crate) task: TaskIndex,
+    pub(crate) attempt: u32,
+    /// Its worker's, if that was borrowed.
+    pub(crate) borrowed_name: Option<String>,
     pub(crate) started: Instant,
     pub(crate) ended: Option<Instant>,
     pub(crate) state: JobState,
@@ -30,7 +33,7 @@ impl Store {
     ) -> Result<Vec<JobId>> {
         let (sql, values) = match owner {
             None => (
-                "SELECT job FROM progress WHERE ended >= 0 ORDER BY ended DESC LIMIT ? OFFSET ?",
+                "SELECT job FROM progress WHERE ended >= 0 ORDER BY ended DESC, job DESC LIMIT ? OFFSET ?",
                 values![limit, offset],
             ),
             Some(owner) => (
@@ -84,7 +87,8 @@ impl Store {
             .flatten()
             .unwrap_or(since);
         let sql = format!(
-            "SELECT worker, job, task, started, ended, reason, exit_code, placement FROM attempts
+            "SELECT worker, job, task, started, ended, reason, exit_code, placement, attempt, borrowed_name
+             FROM attempts
              WHERE ended >= ? AND worker + 0 IN ({}) AND started IS NOT NULL ORDER BY ended DESC LIMIT ?",
             self.listed()
         );
@@ -99,6 +103,8 @@ impl Store {
                 ended: instant(row, 4)?,
                 state: ending.state(),
                 placement: row.get(7)?,
+                attempt: row.get(8)?,
+                borrowed_name: row.get(9)?,
             })
         })?;
         let whole_from = stints.get(limit - 1).and_then(|oldest| oldest.ended).unwrap_or(since);

@@ -17,6 +17,7 @@ mod users;
 mod wire;
 mod workers;
 
+use std::collections::BTreeSet;
 use std::mem;
 use std::time::Duration;
 
@@ -47,8 +48,8 @@ const WARM_AHEAD: usize = 6;
 
 #[derive(Clone, Debug)]
 pub struct Replayed {
-    /// For each of the trace's jobs. `None` if it is too large for the cluster. A job finishes
-    /// when the scheduler hears that its last task has.
+    /// For each of the trace's jobs. `None` if it is too large for the cluster, or is after one that
+    /// is. A job finishes when the scheduler hears that its last task has.
     pub spans: Vec<Option<Span>>,
     pub busy_cpus: Timeline,
     pub partitions: PartitionLog,
@@ -124,6 +125,7 @@ struct Replay<'a> {
     reports: Wire<Reports>,
     users: Users,
     next_submit: Instant,
+    refused: BTreeSet<JobId>,
     /// Apart from the policy's draws, so that every policy gets the same estimates.
     estimate_errors: ChaCha8Rng,
     spans: Vec<Option<Span>>,
@@ -159,6 +161,7 @@ impl<'a> Replay<'a> {
             reports: Wire::new(delay_us),
             users: Users::new(trace, settings, seed),
             next_submit: origin + settings.sim.job_overhead,
+            refused: BTreeSet::new(),
             estimate_errors: ChaCha8Rng::seed_from_u64(seed),
             spans: vec![None; trace.jobs.len()],
             partitions: PartitionLog::default(),
@@ -215,7 +218,8 @@ impl<'a> Replay<'a> {
             senders.clear();
         });
         while self.next_submit <= now {
-            if !self.submit_next(now) {
+            if let Err(job) = self.submit_next(now) {
+                self.refused.insert(job);
                 on_job_done();
             }
         }
@@ -253,8 +257,8 @@ impl<'a> Replay<'a> {
         self.scheduler_timeout = timeout.min(engine.next_event());
     }
 
-    /// Returns whether the cluster could take the job.
-    fn submit_next(&mut self, now: Instant) -> bool {
+    /// Fails if the cluster can't take the job.
+    fn submit_next(&mut self, now: Instant) -> Result<(), JobId> {
         let place = self.workers.jobs.len();
         let job = &self.trace.jobs[place];
         self.next_submit = self
@@ -269,9 +273,9 @@ impl<'a> Replay<'a> {
             job,
             members: spec.as_ref().map_or(1, |spec| spec.tasks / job.tasks),
         });
-        spec.is_some_and(|spec| {
-            self.users.submit(now, JobId(place as u64), spec, job.details(), &mut self.scheduler)
-        })
+        let id = JobId(place as u64);
+        let submit = |spec| self.users.submit(now, id, spec, job.details(), &mut self.scheduler);
+        if spec.is_some_and(submit) { Ok(()) } else { Err(id) }
     }
 
     fn spec_of(&mut self, job: &TraceJob) -> Option<JobSpec> {
@@ -279,6 +283,9 @@ impl<'a> Replay<'a> {
         let factor = 1.0 + error * self.estimate_errors.random_range(-1.0..=1.0);
         let estimate = job.estimate.filter(|_| self.settings.sim.estimates != Estimates::None);
         let Fit { tasks, request, is_gang } = self.fleet.fit(job)?;
+        if job.details().dependencies.iter().any(|it| self.refused.contains(&it.on)) {
+            return None;
+        }
         if let Some(longest) = self.longest_task
             && self.trace.runtimes_us(job).any(|runtime| Duration::from_micros(runtime) > longest)
         {

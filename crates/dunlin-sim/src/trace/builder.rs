@@ -130,8 +130,8 @@ impl Builder {
         if !trace.jobs.is_sorted_by_key(|job| job.submit) {
             trace.jobs.sort_by_key(|job| job.submit);
         }
-        if let jobs @ 1.. = details::link(&mut trace.jobs)? {
-            let reason = "a dependency that is not in the file is taken to have ended";
+        if let jobs @ 1.. = details::link(&mut trace.jobs) {
+            let reason = "a dependency that is not before it in the file is taken to have ended";
             trace.adjusted.push(Remark { reason, jobs, first_line: None, detail: None });
         }
         Ok(self.trace)
@@ -139,6 +139,11 @@ impl Builder {
 
     fn keep(&mut self, line: Option<u64>, mut job: TraceJob, first: usize) -> Result<(), String> {
         let (runtimes, adjusted) = (&mut self.trace.runtimes_us[first..], &mut self.trace.adjusted);
+        if job.details().is_recorded() {
+            // It did take that long, over several attempts or with its time to stop.
+            let longest = runtimes.iter().max().copied().map(Duration::from_micros);
+            job.time_limit = job.time_limit.and(job.time_limit.max(longest));
+        }
         let limit_us = job.time_limit.map_or(u64::MAX, |limit| limit.as_micros() as u64);
         if runtimes.iter().any(|runtime| *runtime > limit_us) {
             runtimes.iter_mut().for_each(|runtime| *runtime = limit_us.min(*runtime));

@@ -4,8 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use dunlin_core::{Dependency, Instant, JobId};
 
-use super::field::quoted;
-use super::{TraceError, TraceJob};
+use super::TraceJob;
 
 /// From the start of a job's first task to the end of its last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,28 +56,21 @@ impl Details {
     }
 }
 
-/// Turns the names of dependencies into places. Returns how many jobs name one that is not there.
-pub(super) fn link(jobs: &mut [TraceJob]) -> Result<u64, TraceError> {
+/// Turns the names of dependencies into places. Returns how many jobs name one that is not before them.
+pub(super) fn link(jobs: &mut [TraceJob]) -> u64 {
     if jobs.iter().all(|job| job.details().parents.is_empty()) {
-        return Ok(0);
+        return 0;
     }
-    // Backwards, so that the first with a name has it.
-    let named = jobs.iter().enumerate().rev().map(|(place, job)| (job.name.clone(), place));
-    let (places, mut orphans): (HashMap<_, _>, _) = (named.collect(), 0);
-    for (place, TraceJob { name, details, .. }) in jobs.iter_mut().enumerate() {
-        let Some(details) = details else { continue };
-        let parents = std::mem::take(&mut details.parents);
-        orphans += u64::from(parents.iter().any(|(parent, _)| !places.contains_key(parent)));
-        for (parent, needs_success) in parents {
-            let Some(&on) = places.get(&parent) else { continue };
-            if on >= place {
-                let (name, parent) = (quoted(name), quoted(&parent));
-                let cause =
-                    format!("job {name} is after {parent}, which must then be submitted before it");
-                return Err(TraceError::File(cause));
-            }
-            details.dependencies.push(Dependency { on: JobId(on as u64), needs_success });
+    let (mut earlier, mut orphans) = (HashMap::new(), 0);
+    for (id, TraceJob { name, details, .. }) in (0..).map(JobId).zip(jobs) {
+        if let Some(Details { parents, dependencies, .. }) = details.as_deref_mut() {
+            let named = parents.len();
+            dependencies.extend(parents.drain(..).filter_map(|(parent, needs_success)| {
+                Some(Dependency { on: *earlier.get(parent.as_str())?, needs_success })
+            }));
+            orphans += u64::from(dependencies.len() < named);
         }
+        earlier.insert(name.as_str(), id);
     }
-    Ok(orphans)
+    orphans
 }

@@ -122,7 +122,9 @@ impl Trace {
     pub fn read(source: impl Read, options: ReadOptions) -> Result<Self, TraceError> {
         let text = Text::open(source)?;
         let is_usage = options.usage.describes(text.opening());
-        let format = options.format.or(is_usage.then_some(Format::Usage));
+        // Its jobs' names could pass for the header of another format.
+        let export = csv::is_export(text.opening()).then_some(Format::Csv);
+        let format = options.format.or(export).or(is_usage.then_some(Format::Usage));
         let format = format.map_or_else(|| Format::of(text.opening()), Ok)?;
         let mut builder = Builder::new(format);
         match format {

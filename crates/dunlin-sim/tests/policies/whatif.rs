@@ -30,7 +30,7 @@ fn longest(outcome: &Outcome) -> Option<f64> {
 
 #[test]
 fn gpus_dependencies_and_unjudged_jobs_all_hold_a_job_back() {
-    let history = "job,submit,runtime,gpus,after,start,finish\n\
+    let history = "job,submit,runtime,gpus,after,start,finish,subclass\n\
         earlier,0,100,1,,0,\n\
         train,10,50,1,,100,150\n\
         plot,20,5,,train,150,155\n";
@@ -43,19 +43,19 @@ fn gpus_dependencies_and_unjudged_jobs_all_hold_a_job_back() {
     assert!(answer.agreement.is_close);
     // Only the fourth worker brings a second GPU.
     let [one, three, four] = &answer.alternatives[..] else { panic!() };
-    assert_eq!((one.too_large, longest(three), longest(four)), (1, Some(140.0), Some(50.0)));
+    assert_eq!((one.too_large, longest(three), longest(four)), (2, Some(140.0), Some(50.0)));
 }
 
 #[test]
 fn a_replay_that_is_off_says_by_how_much() {
-    let answer = ask("submit,runtime,start,finish\n0,80,20,100\n", "auto", Vec::new());
+    let answer = ask("submit,runtime,start,finish,subclass\n0,80,20,100\n", "auto", Vec::new());
     assert!(!answer.agreement.is_close && answer.alternatives.is_empty());
     assert!(verdict(&answer).contains("does not match what happened: its p50 is off by -20.0%"));
 }
 
 #[test]
 fn a_deadline_is_bought_again_where_the_policy_sells_it() {
-    let history = "submit,runtime,cpus,time_limit,deadline,start,finish\n\
+    let history = "submit,runtime,cpus,time_limit,deadline,start,finish,subclass\n\
         0,1000,4,1000,,0,1000\n\
         1,10,4,20,100,1,13\n";
     let fifo = Change::Setting("policy".into(), "fifo".into());

@@ -73,7 +73,8 @@ struct Results<'a> {
 
 pub(super) async fn whatif(options: WhatIfOptions) -> anyhow::Result<()> {
     let (mut session, since) = (Session::new()?, options.period.start());
-    let mut question = options.question(&mut session).await?;
+    let workers = session.call(async |client| client.status().await).await?.workers;
+    let mut question = options.question(&mut session, &workers).await?;
     let runs = question.runs().context(BadInput)?;
     check_outputs([], &options.html).context(BadInput)?;
 
@@ -96,9 +97,9 @@ pub(super) async fn whatif(options: WhatIfOptions) -> anyhow::Result<()> {
     let answer = question.answer(&trace, || bar.inc(1))?;
     drop(bar);
 
+    let notes = notes_on(&trace, &answer, &workers);
     let (policy, workers, cpus) =
         (question.settings.policy, question.fleet.workers, question.fleet.total_cpus());
-    let notes = notes_on(&trace, &answer);
     notes.iter().for_each(|note| warn(note));
     let headline = format!(
         "{} in the last {period}, on {} with {}, under {policy}.",
@@ -126,15 +127,18 @@ pub(super) async fn whatif(options: WhatIfOptions) -> anyhow::Result<()> {
 
 impl WhatIfOptions {
     /// The server's settings count, and not this machine's.
-    async fn question(&self, session: &mut Session) -> anyhow::Result<Question> {
+    async fn question(
+        &self,
+        session: &mut Session,
+        workers: &[WorkerStatus],
+    ) -> anyhow::Result<Question> {
         let mut settings = Settings::default();
         for (key, value) in session.call(async |client| client.settings().await).await? {
             settings
                 .set(&key, &value)
                 .context("the server has a setting that this Dunlin lacks")?;
         }
-        let status = session.call(async |client| client.status().await).await?;
-        let fleet = Fleet::copy_of(status.workers.iter().map(capacity).collect());
+        let fleet = Fleet::copy_of(workers.iter().map(capacity).collect());
         let given = self.workers.first().zip(self.cpus.first());
         let given = given
             .map(|(&workers, &cpus)| Size { workers, cpus, mem: self.mem.first().copied() }.into());
@@ -161,8 +165,9 @@ impl WhatIfOptions {
         ];
         for (key, values) in lists(&self.overrides) {
             values.iter().try_for_each(|value| Settings::default().set(&key, value))?;
-            let is_read = bears_on_scheduling(&key) && !key.starts_with("credits.")
-                || key.starts_with("sim.");
+            let only_refuses =
+                key.starts_with("credits.") || key.starts_with("users.") && key.ends_with(".jobs");
+            let is_read = bears_on_scheduling(&key) && !only_refuses || key.starts_with("sim.");
             ensure!(
                 is_read,
                 "{key} does nothing in a replay; --workers, --cpus and --mem change the workers"
@@ -194,7 +199,7 @@ fn capacity(WorkerStatus { capacity, labels, only_user, .. }: &WorkerStatus) -> 
     }
 }
 
-fn notes_on(trace: &Trace, answer: &Answer) -> Vec<String> {
+fn notes_on(trace: &Trace, answer: &Answer, workers: &[WorkerStatus]) -> Vec<String> {
     let unjudged = Some(trace.jobs.len() - answer.real.jobs).filter(|jobs| *jobs > 0).map(|jobs| {
         format!(
             "replayed but not counted: {} that began before the period, or that still ran",
@@ -202,7 +207,12 @@ fn notes_on(trace: &Trace, answer: &Answer) -> Vec<String> {
         )
     });
     let too_large = answer.alternatives.iter().any(|it| it.too_large > 0).then(|| {
-        "some jobs are too large for an alternative, whose figures then leave them out".to_owned()
+        "some jobs are too large for an alternative, whose figures leave out those and the jobs after them".to_owned()
     });
-    unjudged.into_iter().chain(too_large).collect()
+    let closed =
+        workers.iter().filter(|it| it.state.as_ref().is_some_and(|state| state != "open")).count();
+    let closed = (closed > 0).then(|| {
+        format!("replayed as open: {} now drained or in quarantine", counted(closed, "worker"))
+    });
+    unjudged.into_iter().chain(closed).chain(too_large).collect()
 }

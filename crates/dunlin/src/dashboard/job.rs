@@ -10,7 +10,7 @@ use maud::{Markup, PreEscaped, html};
 use serde::{Deserialize, Serialize};
 
 use super::gate::Visit;
-use super::layout::{self, Page, address, badge, choices, job_link, pager, search};
+use super::layout::{self, Page, address, badge, choices, go_to, job_link, pager};
 use super::meter::{Meter, amount_in, legend, show};
 use super::table::table;
 use crate::facts::{attempt_row, facts, state};
@@ -219,7 +219,7 @@ fn attempts(job: &Job, view: View, listed: &[Attempt], chosen: Option<&Attempt>)
         section #tasks {
             div.heading {
                 h2 { "Tasks" }
-                @if job.tasks.total > TASKS_IN_PAGE { (search(&link(job, View::default()), ("task", "Go to task number"), None, &[])) }
+                @if job.tasks.total > TASKS_IN_PAGE { (go_to(&link(job, View::default()), "task", "Go to task number")) }
             }
             @if listed.is_empty() { p.empty { "None of these has started." } } @else { (table("Attempts", header, listed.iter().map(row))) }
             (pager(offset, shown, TASKS_IN_PAGE, Some(job.tasks.total.into()), at))

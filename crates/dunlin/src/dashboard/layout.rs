@@ -1,13 +1,15 @@
 //! The frame around every view, and the small parts that views share.
 
+use std::fmt::Display;
+
 use axum::response::Html;
 use dunlin_api::{Identity, Role};
-use dunlin_core::JobId;
+use dunlin_core::{Bytes, JobId};
 use maud::{DOCTYPE, Markup, html};
 use serde::Serialize;
 
 use super::problem::Problem;
-use crate::text::{printable, shorten};
+use crate::text::{counted, printable, shorten};
 
 pub(super) type Page = Result<Html<String>, Problem>;
 
@@ -86,7 +88,14 @@ pub(super) fn choices<'a>(
     }
 }
 
-/// One field, which leads to `path` with its text and with what is `kept`.
+/// One field, which leads to `path` with what is typed into it.
+pub(super) fn go_to(path: &str, name: &str, label: &str) -> Markup {
+    html! {
+        form action=(path) { input type="search" name=(name) placeholder=(label) aria-label=(label) autocomplete="off" required; }
+    }
+}
+
+/// Such a field that shows its `text`, may be emptied, and passes on what is `kept`.
 pub(super) fn search(
     path: &str,
     (name, label): (&str, &str),
@@ -120,6 +129,19 @@ pub(super) fn pager(
             }
         }
     }
+}
+
+/// `2 CPUs, 4G, 1 GPU`, less what is not given.
+pub(super) fn amounts(
+    cpus: Option<impl Display>,
+    mem: Option<u64>,
+    gpus: Option<u64>,
+) -> Vec<String> {
+    let mem = mem.map(|it| Bytes(it).to_string());
+    [cpus.map(|it| counted(it, "CPU")), mem, gpus.map(|it| counted(it, "GPU"))]
+        .into_iter()
+        .flatten()
+        .collect()
 }
 
 /// `100,000`.

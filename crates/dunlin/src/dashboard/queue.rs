@@ -2,12 +2,14 @@
 
 use axum::extract::Query;
 use dunlin_api::{Job, Part, QueuePage, QueueQuery, QueuedJob, Why};
-use dunlin_core::{Bytes, JobState};
+use dunlin_core::JobState;
 use maud::{Markup, html};
 use serde::{Deserialize, Serialize};
 
 use super::gate::Visit;
-use super::layout::{self, Page, address, badge, choices, grouped, job_link, pager, search};
+use super::layout::{
+    self, Page, address, amounts, badge, choices, go_to, grouped, job_link, pager,
+};
 use super::table::table;
 use crate::facts;
 use crate::outlook::{standing, time_until};
@@ -46,7 +48,7 @@ pub(super) async fn page(mut visit: Visit, Query(mut view): Query<View>) -> Page
         div.heading {
             h1 { "Queue" @if let Some(user) = &view.user { " of " (printable(user)) } }
             (choices("Whose jobs", [("Everyone", of_user(None), view.user.is_none()), ("Mine", of_user(me), view.user.as_ref() == me)]))
-            (search("/jobs", ("job", "Go to job number"), None, &[]))
+            (go_to("/jobs", "job", "Go to job number"))
         }
         @if let Some(trouble) = trouble { p.warning { (printable(trouble)) } }
         @if is_new {
@@ -167,12 +169,6 @@ fn reason(job: &Job, why: &Why) -> Markup {
 
 fn request(job: &Job) -> String {
     let asked = &job.submission;
-    let mem = asked.mem.map(|mem| Bytes(mem).to_string());
-    let gpus = asked.gpus.filter(|gpus| *gpus > 0).map(|gpus| counted(gpus, "GPU"));
-    [counted(asked.cpus.unwrap_or(1.0), "CPU")]
-        .into_iter()
-        .chain(mem)
-        .chain(gpus)
-        .collect::<Vec<_>>()
+    amounts(asked.cpus.or(Some(1.0)), asked.mem, asked.gpus.filter(|gpus| *gpus > 0).map(u64::from))
         .join(", ")
 }

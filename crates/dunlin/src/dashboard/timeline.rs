@@ -44,7 +44,7 @@ pub(super) async fn page(mut visit: Visit, Query(view): Query<View>) -> Page {
     };
     let timeline = visit.client.timeline(&query).await?;
     let covered = ago(timeline.from, &timeline).max(1e-3);
-    let oldest = stints(&timeline).map(|(_, it)| ago(it.started, &timeline)).reduce(f64::max);
+    let oldest = stints(&timeline).map(|it| ago(it.started, &timeline)).reduce(f64::max);
     let span = oldest
         .filter(|_| view.since.is_none())
         .map_or(covered, |it| covered.min(LEAST_SPAN.max(it * 1.02)));
@@ -76,11 +76,12 @@ pub(super) async fn page(mut visit: Visit, Query(view): Query<View>) -> Page {
     layout::page(&visit.me, "Timeline", content)
 }
 
-fn stints(timeline: &Timeline) -> impl Iterator<Item = (&WorkerTimeline, &Stint)> {
-    timeline
-        .workers
-        .iter()
-        .flat_map(|worker| worker.attempts.iter().map(move |stint| (worker, stint)))
+fn stints(timeline: &Timeline) -> impl Iterator<Item = &Stint> {
+    timeline.workers.iter().flat_map(|worker| &worker.attempts)
+}
+
+fn link(Stint { job, task, attempt, .. }: &Stint) -> String {
+    format!("/jobs/{job}?task={task}&attempt={attempt}")
 }
 
 fn ago(at: Timestamp, timeline: &Timeline) -> f64 {
@@ -115,10 +116,14 @@ fn chart(timeline: &Timeline, covered: f64, width: u32) -> Markup {
         is_in_lane: stint.placement == "express",
         label: format!("{} {}", stint.job, printable(&shorten(&stint.name, 40))),
     };
-    let track = |worker: &WorkerTimeline| Track {
-        name: format!("{}, {}", printable(&worker.name), counted(worker.cpus, "CPU")),
-        cpus: worker.cpus,
-        bars: worker.attempts.iter().map(bar).collect(),
+    let track = |WorkerTimeline { name, cpus, attempts }: &WorkerTimeline| {
+        let others =
+            if attempts.iter().any(|it| it.worker != *name) { " and those before it" } else { "" };
+        Track {
+            name: format!("{}{others}, {}", printable(name), counted(cpus, "CPU")),
+            cpus: *cpus,
+            bars: attempts.iter().map(bar).collect(),
+        }
     };
     let Drawing { svg, height, boxes } =
         charts::timeline(&timeline.workers.iter().map(track).collect::<Vec<_>>(), covered, width);
@@ -126,8 +131,8 @@ fn chart(timeline: &Timeline, covered: f64, width: u32) -> Markup {
         div.chart role="img" aria-label="What ran on each worker" {
             svg width=(width) height=(height) viewBox={ "0 0 " (width) " " (height) } {
                 (PreEscaped(svg))
-                @for ((_, stint), [(left, top), (right, bottom)]) in stints(timeline).zip(boxes) {
-                    a href={ "/jobs/" (stint.job.0) "?task=" (stint.task) } tabindex="-1" {
+                @for (stint, [(left, top), (right, bottom)]) in stints(timeline).zip(boxes) {
+                    a href=(link(stint)) tabindex="-1" {
                         rect.target x=(left) y=(top) width=(right - left) height=(bottom - top) { title { (describe(stint)) } }
                     }
                 }
@@ -147,12 +152,12 @@ fn describe(Stint { job, task, name, user, state, started, ended, .. }: &Stint) 
 
 fn latest(timeline: &Timeline) -> Markup {
     let mut stints: Vec<_> = stints(timeline).collect();
-    stints.sort_by_key(|(_, stint)| Reverse(stint.started));
-    let row = |(worker, it): &(&WorkerTimeline, &Stint)| {
-        let job = html! { a href={ "/jobs/" (it.job.0) "?task=" (it.task) } { b { (it.job.0) } " " (printable(&shorten(&it.name, 40))) } };
+    stints.sort_by_key(|stint| Reverse(stint.started));
+    let row = |it: &&Stint| {
+        let job = html! { a href=(link(it)) { b { (it.job.0) } " " (printable(&shorten(&it.name, 40))) } };
         let [task, worker, placement, started, time, state] = [
             it.task.to_string(),
-            printable(&worker.name),
+            printable(&it.worker),
             it.placement.clone(),
             span(Some(it.started), None) + " ago",
             span(Some(it.started), it.ended),
@@ -160,7 +165,7 @@ fn latest(timeline: &Timeline) -> Markup {
         ]
         .map(|cell| html! { (cell) });
         (
-            format!("stint-{}-{}-{}", it.job, it.task, it.started.as_microsecond()),
+            format!("stint-{}-{}-{}", it.job, it.task, it.attempt),
             [job, task, worker, placement, started, time, state],
         )
     };

@@ -2,13 +2,12 @@
 
 use axum::extract::Query;
 use dunlin_api::{LinkShare, NetUser, PromiseCounts, Quota, UserInfo, UserOnWorker};
-use dunlin_core::Bytes;
 use dunlin_core::net::Rate;
 use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::gate::Visit;
-use super::layout::{self, Page, address, grouped, pager};
+use super::layout::{self, Page, address, amounts, grouped, pager};
 use super::meter::Meter;
 use super::table::{Row, table};
 use crate::text::{counted, printable};
@@ -63,16 +62,8 @@ fn row(user: &UserInfo) -> Row<8> {
         Meter { whole: 1.0, used: Some(share), ..Meter::default() }
             .render(&format!("{:.0}%{more}", share * 100.0))
     };
-    let held = [
-        (true, counted(&user.requested.cpus, "CPU")),
-        (user.requested.mem > 0, Bytes(user.requested.mem).to_string()),
-        (user.requested.gpus > 0, counted(user.requested.gpus, "GPU")),
-    ];
-    let held: String = held
-        .iter()
-        .filter(|(is_held, _)| *is_held)
-        .map(|(_, amount)| format!(" · {amount}"))
-        .collect();
+    let [mem, gpus] = [user.requested.mem, user.requested.gpus].map(|it| (it > 0).then_some(it));
+    let held = format!(" · {}", amounts(Some(&user.requested.cpus), mem, gpus).join(", "));
     let cells = [
         html! { a href=(address("/", [("user", &user.name)])) { (printable(&user.name)) } },
         html! { (grouped(user.running_jobs)) " running, " (grouped(user.waiting_jobs)) " waiting" },
@@ -87,13 +78,9 @@ fn row(user: &UserInfo) -> Row<8> {
 }
 
 fn quota(Quota { cpus, mem, gpus, jobs }: Quota) -> String {
-    let limits = [
-        cpus.map(|it| counted(it, "CPU")),
-        mem.map(|it| Bytes(it).to_string()),
-        gpus.map(|it| counted(it, "GPU")),
-        jobs.map(|it| counted(it, "job")),
-    ];
-    limits.into_iter().flatten().collect::<Vec<_>>().join(", ")
+    let mut limits = amounts(cpus, mem, gpus);
+    limits.extend(jobs.map(|it| counted(it, "job")));
+    limits.join(", ")
 }
 
 fn promises(PromiseCounts { open, kept, missed, withdrawn }: PromiseCounts) -> Markup {

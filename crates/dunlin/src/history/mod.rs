@@ -11,7 +11,7 @@ use dunlin_api::{Attempt, AttemptsQuery, Job, JobTasks, TasksQuery};
 use jiff::Timestamp;
 
 use self::aliases::Aliases;
-use self::rows::{HEADER, Rows};
+use self::rows::{HEADER, Moments, Rows};
 use self::run::Run;
 use crate::session::Session;
 
@@ -52,9 +52,13 @@ pub(crate) async fn write(
                 .filter_map(|task| task.attempt)
                 .filter(|it| it.is_last || is_replay);
             let attempts = with_earlier(session, &job, latest.collect()).await?;
-            let has_finish = !is_replay || job.submitted >= since && job.ended.is_some();
+            let moments = Moments {
+                // What it waited for before the period is not in the trace.
+                submit: job.submitted.max(job.started.unwrap_or(since).min(since)),
+                has_finish: !is_replay || job.submitted >= since && job.ended.is_some(),
+            };
             let has_lines = attempts.values().flatten().any(|attempt| attempt.line.is_some());
-            let rows = Rows::new(&job, has_lines, has_finish, &mut aliases)?;
+            let rows = Rows::new(&job, has_lines, moments, &mut aliases)?;
             for run in attempts.values().filter_map(|attempts| Run::of(&job, attempts)) {
                 out.write_record(rows.of(&run, &mut aliases)).map_err(as_io_error)?;
                 written.rows += 1;

@@ -5,6 +5,7 @@ use std::fmt::Display;
 use dunlin_api::{Ending, Job};
 use dunlin_core::{Digest, JobSpec};
 use dunlin_sim::trace::as_text;
+use jiff::Timestamp;
 
 use super::aliases::{Aliases, Kind};
 use super::run::Run;
@@ -41,6 +42,13 @@ pub(super) const HEADER: [&str; 28] = [
     "worker",
 ];
 
+/// What is said of a job's course.
+#[derive(Clone, Copy)]
+pub(super) struct Moments {
+    pub(super) submit: Timestamp,
+    pub(super) has_finish: bool,
+}
+
 /// Makes one job's rows.
 pub(super) struct Rows<'a> {
     job: &'a Job,
@@ -52,7 +60,7 @@ impl<'a> Rows<'a> {
     pub(super) fn new(
         job: &'a Job,
         has_lines: bool,
-        has_finish: bool,
+        Moments { submit, has_finish }: Moments,
         aliases: &mut Aliases,
     ) -> anyhow::Result<Self> {
         let asked = &job.submission;
@@ -64,14 +72,13 @@ impl<'a> Rows<'a> {
             origin.command.map(|it| Digest::default().number(it).texts(features).finish());
         let mut label = |text: &str| aliases.of(Kind::Label, text);
         let resources =
-            words(asked.resources.iter().map(|(name, count)| format!("{}={count}", label(name))));
-        let labels =
-            words(asked.on.iter().map(|(name, value)| format!("{}={}", label(name), label(value))));
+            pairs(asked.resources.iter().map(|(name, count)| (label(name), count.to_string())))?;
+        let labels = pairs(asked.on.iter().map(|(name, value)| (label(name), label(value))))?;
         let mut text = |kind, text: Option<String>| {
             cell(text.map(|it| as_text(&aliases.of(kind, &it)).into_owned()))
         };
         let shared = vec![
-            ("submit", job.submitted.to_string()),
+            ("submit", submit.to_string()),
             ("cpus", asked.cpus.unwrap_or(1.0).to_string()),
             ("mem", cell(asked.mem.map(|mem| format!("{mem}B")))),
             ("estimate", cell(asked.estimate)),
@@ -119,13 +126,19 @@ impl<'a> Rows<'a> {
             ("worker", as_text(&aliases.of(Kind::Worker, &last.worker)).into()),
         ];
         HEADER.map(|column| {
-            cell(own.iter().chain(&self.shared).find(|it| it.0 == column).map(|it| &it.1))
+            let found = own.iter().chain(&self.shared).find(|it| it.0 == column);
+            found.expect("every column has a cell").1.clone()
         })
     }
 }
 
 fn cell(value: Option<impl Display>) -> String {
     value.map(|value| value.to_string()).unwrap_or_default()
+}
+
+/// `NAME=VALUE` for each, escaped as in a URL so that a value can have a space.
+fn pairs(pairs: impl Iterator<Item = (String, String)>) -> anyhow::Result<String> {
+    Ok(serde_urlencoded::to_string(Vec::from_iter(pairs))?.replace('&', " "))
 }
 
 fn words(words: impl IntoIterator<Item: Display>) -> String {

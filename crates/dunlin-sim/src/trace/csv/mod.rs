@@ -59,7 +59,11 @@ const COLUMNS: [&str; 29] = [
     "state",
     "worker",
 ];
+/// How many of those any file may have. The rest count only in an export, since other people's
+/// files have columns such as `name` and `start` too, with other meanings.
+const PLAIN_COLUMNS: usize = 14;
 const NEEDED: [&str; 2] = ["submit", "runtime"];
+const OF_AN_EXPORT: [&str; 3] = ["submit", "runtime", "subclass"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Decimal {
@@ -81,6 +85,10 @@ impl FromStr for Decimal {
 
 pub(super) fn recognises(opening: &str) -> bool {
     Dialect::of(opening, &NEEDED, None).is_some()
+}
+
+pub(super) fn is_export(opening: &str) -> bool {
+    Dialect::of(opening, &OF_AN_EXPORT, None).is_some()
 }
 
 pub(super) fn no_header(first_line: &str) -> String {
@@ -150,8 +158,10 @@ struct Header {
 impl Header {
     fn new(record: &StringRecord, builder: &mut Builder) -> Result<Self, String> {
         let (mut places, mut unknown) = ([None; COLUMNS.len()], Vec::new());
+        let is_export = is_header(record.iter(), &OF_AN_EXPORT);
+        let known = if is_export { &COLUMNS[..] } else { &COLUMNS[..PLAIN_COLUMNS] };
         for (place, cell) in record.iter().enumerate().filter(|(_, cell)| !cell.is_empty()) {
-            match COLUMNS.iter().position(|known| *known == column_name(cell)) {
+            match known.iter().position(|known| *known == column_name(cell)) {
                 Some(index) if places[index].is_some() => {
                     return Err(format!("there are two columns named {}", COLUMNS[index]));
                 }
@@ -159,8 +169,7 @@ impl Header {
                 None => unknown.push(quoted(cell)),
             }
         }
-        let note =
-            format!("ignored {}; the columns are {}", unknown.join(", "), COLUMNS.join(", "));
+        let note = format!("ignored {}; the columns are {}", unknown.join(", "), known.join(", "));
         if !unknown.is_empty() && !builder.trace.notes.contains(&note) {
             builder.trace.notes.push(note);
         }

@@ -100,9 +100,11 @@ impl Row<'_> {
         column: &str,
         parse: impl Fn(&str) -> Result<T, String>,
     ) -> Result<BTreeMap<String, T>, String> {
-        let pair = |word: &str| match word.split_once('=') {
-            Some((name, value)) => Ok((name.into(), parse(value)?)),
-            None => Err(format!("{column} {} is not NAME=VALUE", quoted(word))),
+        let pair = |word: &str| match serde_urlencoded::from_str::<Vec<(String, String)>>(word)
+            .as_deref()
+        {
+            Ok([(name, value)]) if word.contains('=') => Ok((name.clone(), parse(value)?)),
+            _ => Err(format!("{column} {} is not NAME=VALUE", quoted(word))),
         };
         self.words(column).map(pair).collect()
     }

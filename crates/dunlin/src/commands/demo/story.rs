@@ -39,11 +39,16 @@ pub(super) async fn tell(session: Session, dir: &Path) -> anyhow::Result<()> {
         let job = match round % 6 {
             1 => Submission { name: Some("lint".into()), ..script("sleep 1; wc -l results.csv") },
             3 => Submission { array: Some("1-3".into()), ..work("compress", 2, COMPRESS) },
-            5 => story.with_deadline(work("report", 6, SORT)).await?,
+            5 => story
+                .with_deadline(work("report", 6, SORT))
+                .await
+                .unwrap_or(work("report", 6, SORT)),
             _ => work("sort", 2 + round % 4 / 2, SORT),
         };
-        let job = story.submit(job).await?;
-        story.session.job(job.id, PATIENCE).await?;
+        // The visitor's own jobs may have taken the room that was on offer.
+        if let Ok(job) = story.submit(job).await {
+            story.session.job(job.id, PATIENCE).await?;
+        }
         sleep(Duration::from_secs(2)).await;
     }
     Ok(())

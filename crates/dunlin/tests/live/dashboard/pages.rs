@@ -66,9 +66,11 @@ fn a_job_is_cancelled_and_retried_by_keyboard_alone() {
     browser.shows("pre", "attempt 2");
     assert_eq!(lab.show(job)["state"], "running");
 
-    for (path, text) in
-        [("timeline", "express lane"), ("workers", "1 of 2 requested"), ("users", "1 running")]
-    {
+    for (path, text) in [
+        ("timeline", "job 1, sh, task 0: cancelled"),
+        ("workers", "1 of 2 requested"),
+        ("users", "1 running"),
+    ] {
         browser.tab_to(&format!("#views a[href='/{path}']"));
         browser.press(Key::Enter);
         browser.shows("main", text);

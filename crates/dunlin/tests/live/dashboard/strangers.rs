@@ -88,6 +88,7 @@ fn a_user_sees_anothers_job_but_can_neither_read_its_output_nor_cancel_it() {
     assert_eq!(lab.show(job)["state"], "running");
     browser.go(&format!("{origin}/users"));
     browser.shows("#user-ada [data-label=Credits]", " of ");
+    browser.shows("tbody tr:not(#user-ada)", "1 running");
     assert_eq!(browser.text("tbody tr:not(#user-ada) [data-label=Credits]"), "");
 
     lab.dunlin(&format!("token revoke {token}")).succeeds();

@@ -1,0 +1,41 @@
+//! Reads that look at the whole cluster, and that pages and monitors repeat for ever. However many
+//! ask, together they get a share of the server's time, and scheduling keeps the rest.
+
+use std::time::Duration;
+
+use dunlin_api::ApiError;
+use tokio::time::{Instant, sleep_until};
+
+use super::Engine;
+use crate::state::{Fault, State};
+
+const ONE_PART_IN: u32 = 4;
+/// How much idleness they can save up, so that a page's few reads come at once.
+const CREDIT: Duration = Duration::from_secs(1);
+
+impl Engine {
+    pub(crate) async fn read_at_leisure<T: Send + 'static>(
+        &self,
+        query: impl FnOnce(&State) -> Result<T, Fault> + Send + 'static,
+    ) -> Result<T, ApiError> {
+        self.peek_at_leisure(|state| {
+            state.must_be_active().map_err(Fault::from).and_then(|()| query(state))
+        })
+        .await
+    }
+
+    pub(crate) async fn peek_at_leisure<T: Send + 'static>(
+        &self,
+        query: impl FnOnce(&State) -> Result<T, Fault> + Send + 'static,
+    ) -> Result<T, ApiError> {
+        let mut next = self.next_at_leisure.lock().await;
+        sleep_until(*next).await;
+        let timed = |state: &State| {
+            let began = Instant::now();
+            Ok((query(state)?, began.elapsed()))
+        };
+        let (value, cost) = self.peek(timed).await?;
+        *next = next.max(Instant::now() - CREDIT) + cost * ONE_PART_IN;
+        Ok(value)
+    }
+}
