@@ -57,7 +57,8 @@ fn a_replay_that_is_off_says_by_how_much() {
 fn a_deadline_is_bought_again_where_the_policy_sells_it() {
     let history = "submit,runtime,cpus,time_limit,deadline,start,finish,subclass\n\
         0,1000,4,1000,,0,1000\n\
-        1,10,4,20,100,1,13\n";
+        1,900,4,1000,,2000,2900\n\
+        2,1000,4,1000,2500,1000,2000\n";
     let fifo = Change::Setting("policy".into(), "fifo".into());
     let answer = ask(history, "auto", vec![vec![fifo]]);
     let met = [&answer.real, &answer.unchanged, &answer.alternatives[0]].map(|it| it.deadlines_met);
