@@ -11,7 +11,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use crate::metrics::{Completion, Distribution, between};
-use crate::replay::{Fleet, Span, replay};
+use crate::replay::{Fleet, Replayed, Span, replay};
 use crate::sweep::{MAX_RUNS, SweepError};
 use crate::trace::{Trace, TraceJob};
 
@@ -53,6 +53,7 @@ pub struct Answer {
 pub struct Outcome {
     pub changes: BTreeMap<String, String>,
     pub jobs: usize,
+    /// Those that fit no worker, ran one out of memory, or depend on such a job. No figure has them.
     pub too_large: usize,
     pub completion: Completion,
     pub wait: Distribution,
@@ -89,7 +90,10 @@ impl Question {
         on_job_done: impl Fn() + Sync,
     ) -> Result<Answer, SweepError> {
         let play = |Scenario { fleet, settings, changes }| {
-            let spans = replay(trace, &fleet, &settings, self.seed, &on_job_done)?.spans;
+            let Replayed { mut spans, out_of_memory, .. } =
+                replay(trace, &fleet, &settings, self.seed, &on_job_done)?;
+            // To be killed is not to finish early.
+            out_of_memory.iter().for_each(|job| spans[job.0 as usize] = None);
             Ok(Outcome { changes, ..self.judge(trace, spans) })
         };
         let outcomes = self.scenarios()?.into_par_iter().with_max_len(1).map(play);

@@ -106,7 +106,12 @@ impl Events {
         for state in [JobState::Succeeded, JobState::Failed, JobState::Cancelled] {
             events.ended.with_label_values(&[state.to_string()]);
         }
-        for outcome in [PromiseState::Kept, PromiseState::Missed] {
+        for outcome in [
+            PromiseState::Kept,
+            PromiseState::Missed,
+            PromiseState::Withdrawn,
+            PromiseState::Forfeited,
+        ] {
             events.promises.with_label_values(&[outcome.to_string()]);
         }
         events

@@ -138,7 +138,7 @@ impl Metrics {
             wait.push(between(job.submit, span.start));
             slowdown.push((completion / alone.max(LEAST_RUNTIME)).max(1.0));
             bounded.push((completion / alone.max(SLOWDOWN_BOUND)).max(1.0));
-            gangs += u64::from(fit.is_gang);
+            gangs += u64::from(fit.is_gang && !job.details().is_gang);
             tasks += u64::from(job.tasks);
             (first, last) = (first.min(job.submit), last.max(span.finish));
         }

@@ -1,12 +1,13 @@
 //! What is under a node when tasks have usage curves, or may be cut off: a kernel that shares out the CPUs and runs out
 //! of memory, and a worker that samples. Tasks can be slowed here, so the node's timers run too.
 
+use std::collections::BTreeSet;
 use std::mem;
 use std::time::Duration;
 
 use dunlin_core::{
-    Action, AttemptId, Bytes, Instant, Load, Memory, Node, NodeEffects, Outcome, Report, Resources,
-    WEIGHT_RATIO,
+    Action, AttemptId, Bytes, Instant, JobId, Load, Memory, Node, NodeEffects, Outcome, Report,
+    Resources, WEIGHT_RATIO,
 };
 
 use super::process::Process;
@@ -55,6 +56,7 @@ pub(super) struct Turn<'b> {
     pub(super) node: &'b mut Node,
     pub(super) out: &'b mut NodeEffects,
     pub(super) tally: &'b mut Tally,
+    pub(super) out_of_memory: &'b mut BTreeSet<JobId>,
 }
 
 impl<'a> Machine<'a> {
@@ -137,6 +139,9 @@ impl<'a> Machine<'a> {
             Report::Ended(ended) => Some(&ended.outcome),
             _ => None,
         });
+        if verdict == Some(&Outcome::OutOfMemory) {
+            turn.out_of_memory.insert(attempt.job);
+        }
         match verdict {
             Some(Outcome::Exit(0)) => turn.tally.succeeded += 1,
             Some(Outcome::Evicted(_)) => {

@@ -51,6 +51,8 @@ pub struct Replayed {
     /// For each of the trace's jobs. `None` if it is too large for the cluster, or is after one that
     /// is. A job finishes when the scheduler hears that its last task has.
     pub spans: Vec<Option<Span>>,
+    /// The jobs of which a task was killed because its worker ran out of memory.
+    pub out_of_memory: BTreeSet<JobId>,
     pub busy_cpus: Timeline,
     pub partitions: PartitionLog,
     /// For each job too, or empty if no user was urgent or was told anything.
@@ -85,6 +87,7 @@ pub fn replay(
             usage: trace.has_usage().then_some((replay.workers.tally, replay.scores)),
             pool: replay.engine.map(|engine| (engine.borrowing, replay.workers.tally)),
             spans: replay.spans,
+            out_of_memory: replay.workers.out_of_memory,
             busy_cpus: replay.workers.busy_cpus,
             partitions: replay.partitions,
             dealings: replay.users.dealings,

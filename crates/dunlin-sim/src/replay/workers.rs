@@ -1,5 +1,6 @@
 //! The workers' side of a replay: real nodes, over tasks that only take time.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use dunlin_core::{
@@ -46,6 +47,7 @@ pub(super) struct Workers<'a> {
     /// Those that have left, for the pool to collect.
     pub(super) left: Vec<LinkId>,
     pub(super) tally: Tally,
+    pub(super) out_of_memory: BTreeSet<JobId>,
     /// If not, for each worker if its CPUs can be overbooked. Otherwise a task just takes its time.
     cpus: Vec<Cpus>,
     exits: Exits,
@@ -91,6 +93,7 @@ impl<'a> Workers<'a> {
             fresh: (machine(0), fleet, settings.worker.grace),
             left: Vec::new(),
             tally: Tally::default(),
+            out_of_memory: BTreeSet::new(),
             exits: Exits::new(),
             victim: None,
             outbox: Reports::default(),
@@ -206,7 +209,8 @@ impl<'a> Workers<'a> {
             (&mut self.machines[worker as usize], &mut self.nodes[worker as usize]);
         let (was_due, out, tally) = (machine.due, &mut self.outbox.effects, &mut self.tally);
         self.busy_cpus.fall(now, machine.busy);
-        machine.run(&mut Turn { now, node, out, tally }, &self.jobs);
+        let out_of_memory = &mut self.out_of_memory;
+        machine.run(&mut Turn { now, node, out, tally, out_of_memory }, &self.jobs);
         self.busy_cpus.rise(now, machine.busy);
         if node.is_leaving() && node.holds_nothing() {
             out.reports.push(Report::Left);

@@ -125,9 +125,12 @@ fn tabulate(
 }
 
 /// An alternative is held against the replay, so that the replay's own error cancels out.
+/// One that ran other jobs can't be.
 fn cell(answer: &Answer, outcome: &Outcome, of: impl Fn(&Outcome) -> Option<f64>) -> String {
     let ratio = of(outcome).zip(of(&answer.unchanged)).map(|(value, base)| value / base);
-    let change = match ratio.filter(|ratio| ratio.is_finite() && !outcome.changes.is_empty()) {
+    let is_comparable =
+        !outcome.changes.is_empty() && outcome.too_large == answer.unchanged.too_large;
+    let change = match ratio.filter(|ratio| ratio.is_finite() && is_comparable) {
         Some(ratio @ 3.0..) => format!(" ({ratio:.0}×)"),
         Some(ratio) => format!(" ({:+}%)", ((ratio - 1.0) * 100.0).round() as i32),
         None => String::new(),

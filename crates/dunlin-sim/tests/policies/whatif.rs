@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use dunlin_core::{Bytes, Resources, Settings};
 use dunlin_sim::replay::Fleet;
-use dunlin_sim::report::verdict;
+use dunlin_sim::report::{verdict, whatif_tables};
 use dunlin_sim::whatif::{Answer, Change, Outcome, Question};
 
 use crate::replay::text;
@@ -44,6 +44,18 @@ fn gpus_dependencies_and_unjudged_jobs_all_hold_a_job_back() {
     // Only the fourth worker brings a second GPU.
     let [one, three, four] = &answer.alternatives[..] else { panic!() };
     assert_eq!((one.too_large, longest(three), longest(four)), (2, Some(140.0), Some(50.0)));
+}
+
+#[test]
+fn a_job_that_runs_a_smaller_worker_out_of_memory_is_too_large_and_not_quick() {
+    let history = "submit,runtime,mem_use,start,finish,subclass\n\
+        0,100,1G 3G,0,100\n\
+        200,10,1G,200,210\n";
+    let answer = ask(history, "easy", vec![[2, 4].map(|it| Change::Mem(Bytes(it << 30))).into()]);
+    let outcomes = answer.alternatives.iter().map(|it| (it.too_large, longest(it)));
+    assert_eq!(Vec::from_iter(outcomes), [(1, Some(10.0)), (0, Some(100.0))]);
+    let rows = &whatif_tables(&answer)[0].rows;
+    assert_eq!([3, 4].map(|row| rows[row][1].contains('%')), [false, true]);
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use std::fs;
 
 use dunlin_core::Bytes;
+use nix::sys::resource::{UsageWho, getrusage};
 use nix::unistd::Pid;
 
 use crate::cgroup::Cgroup;
@@ -54,9 +55,13 @@ impl MemoryMeter {
     /// process's own memory only one, so the faults tell the two apart.
     pub(super) fn note_exit(&mut self, max_rss: Bytes, page_faults: u64, read_from_disk: Bytes) {
         self.read_from_disk.0 += read_from_disk.0;
-        self.max_rss = self.max_rss.max(max_rss);
+        let faulted = Bytes(page_faults * procfs::page_size());
+        // A process's peak outlives `exec`, so a small one reports the launcher's.
+        let is_inherited = getrusage(UsageWho::RUSAGE_SELF)
+            .is_ok_and(|own| max_rss.0 <= own.max_rss() as u64 * 1024);
+        self.max_rss = self.max_rss.max(if is_inherited { max_rss.min(faulted) } else { max_rss });
         let unmapped = max_rss.0.saturating_sub(self.mapped_files_peak);
-        self.spike = self.spike.max(unmapped.min(page_faults * procfs::page_size()));
+        self.spike = self.spike.max(unmapped.min(faulted.0));
     }
 
     /// The cgroup's own peak counts the page cache, and a resident size the files that were mapped.

@@ -2,6 +2,8 @@
 
 use std::io;
 
+use anyhow::Context;
+
 use crate::cli::Period;
 use crate::exit::warn;
 use crate::history::{self, Purpose};
@@ -9,8 +11,9 @@ use crate::session::Session;
 
 pub(super) async fn export(period: Period, anonymise: bool) -> anyhow::Result<()> {
     let purpose = if anonymise { Purpose::AnonymousExport } else { Purpose::Export };
-    let written =
-        history::write(&mut Session::new()?, period.start(), purpose, io::stdout()).await?;
+    let written = history::write(&mut Session::new()?, period.start(), purpose, io::stdout())
+        .await
+        .context("cannot export the history")?;
     if written.rows == 0 {
         warn("no task of a job from that period has ended; --since goes further back");
     }

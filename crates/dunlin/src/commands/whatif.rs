@@ -1,5 +1,6 @@
 //! `whatif`. The comments on the options are the `--help` text.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -83,13 +84,14 @@ pub(super) async fn whatif(options: WhatIfOptions) -> anyhow::Result<()> {
     let period = show_duration(options.period.since);
     let nothing = || {
         anyhow!(
-            "no job has been submitted and has ended in the last {period}; --since goes further back"
+            "no job has been submitted and has ended in the last {period}; run some, or go further back with --since"
         )
     };
     ensure!(written.rows > 0, nothing());
     let trace =
         Trace::read(&text[..], ReadOptions::default()).context("cannot replay the history")?;
     ensure!(trace.jobs.iter().any(|job| job.details().recorded_span().is_some()), nothing());
+    options.check_users(&written.users).context(BadInput)?;
     question.user_names =
         written.users.into_iter().map(|name| (UserId::named(&name), name)).collect();
 
@@ -155,6 +157,22 @@ impl WhatIfOptions {
         })
     }
 
+    /// A misspelt name would seem to show that a weight makes no difference.
+    fn check_users(&self, users: &BTreeSet<String>) -> anyhow::Result<()> {
+        let named = self
+            .overrides
+            .iter()
+            .filter_map(|(key, _)| key.strip_prefix("users.")?.rsplit_once('.'));
+        for (name, _) in named {
+            let name = name.trim_matches('"');
+            ensure!(
+                name == "*" || users.contains(name),
+                "no job of that period belongs to {name:?}, so their settings change nothing"
+            );
+        }
+        Ok(())
+    }
+
     fn changes(&self, current: Policy) -> anyhow::Result<Vec<Vec<Change>>> {
         let policy = |policy: &Policy| Change::Setting("policy".into(), policy.to_string());
         let mut changes = vec![
@@ -168,10 +186,12 @@ impl WhatIfOptions {
             let only_refuses =
                 key.starts_with("credits.") || key.starts_with("users.") && key.ends_with(".jobs");
             let is_read = bears_on_scheduling(&key) && !only_refuses || key.starts_with("sim.");
-            ensure!(
-                is_read,
-                "{key} does nothing in a replay; --workers, --cpus and --mem change the workers"
-            );
+            let remedy = if key.starts_with("worker.") {
+                "--workers, --cpus and --mem change the workers"
+            } else {
+                "try one under express, hawk, tyrex, mrm, overcommit or sim, or a user's weight or quota"
+            };
+            ensure!(is_read, "{key} does nothing in a replay; {remedy}");
             ensure!(
                 key != "policy" || self.policy.is_empty(),
                 "give --policy or --set policy, not both"
@@ -207,7 +227,7 @@ fn notes_on(trace: &Trace, answer: &Answer, workers: &[WorkerStatus]) -> Vec<Str
         )
     });
     let too_large = answer.alternatives.iter().any(|it| it.too_large > 0).then(|| {
-        "some jobs are too large for an alternative, whose figures leave out those and the jobs after them".to_owned()
+        "some jobs fit no worker of an alternative, or run one out of memory; its figures leave out those and their dependents".to_owned()
     });
     let closed =
         workers.iter().filter(|it| it.state.as_ref().is_some_and(|state| state != "open")).count();

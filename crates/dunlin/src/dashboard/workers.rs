@@ -130,7 +130,7 @@ fn meter(workers: &[WorkerStatus], resource: Resource) -> Markup {
     let words = [
         requested.zip(whole).map(|(requested, whole)| format!("{requested} of {whole} requested")),
         used.map(|used| format!("{used} used")),
-        peak.map(|peak| format!("peak {peak}")),
+        peak.map(|peak| format!("{peak} predicted")),
     ];
     meter.render(&words.into_iter().flatten().collect::<Vec<_>>().join(" · "))
 }

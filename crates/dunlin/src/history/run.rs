@@ -40,13 +40,21 @@ fn elapsed(attempt: &Attempt) -> f64 {
 
 /// Its threads waited side by side, so the wait is spread over as many as were busy.
 fn undisturbed(attempt: &Attempt, cpus: f64) -> f64 {
-    let was_overbooked = attempt.yielded > Some(0.0)
-        || attempt.placement == "express"
-        || !attempt.reclaimed.is_empty();
     let elapsed = elapsed(attempt);
-    let Some(usage) = attempt.usage.as_ref().filter(|_| was_overbooked) else { return elapsed };
+    let Some(usage) = &attempt.usage else { return elapsed };
     let threads = ((usage.totals.cpu_time + usage.cpu_wait) / elapsed).min(cpus.ceil()).max(1.0);
-    (elapsed - usage.cpu_wait / threads).max(usage.totals.cpu_time / threads).min(elapsed)
+    let lost = (usage.cpu_wait / threads).min(most_lost_to_overbooking(attempt));
+    (elapsed - lost).max(usage.totals.cpu_time / threads).min(elapsed)
+}
+
+/// Any more of its wait was for its own processes, or for strangers.
+fn most_lost_to_overbooking(attempt: &Attempt) -> f64 {
+    if !attempt.reclaimed.is_empty() {
+        return elapsed(attempt);
+    }
+    // At worst, the lane shares a CPU evenly.
+    let in_lane = if attempt.placement == "express" { elapsed(attempt) / 2.0 } else { 0.0 };
+    in_lane + attempt.yielded.unwrap_or(0.0)
 }
 
 /// A measured curve counts waiting as use. If the wait is taken out of the runtime, it goes here too.
@@ -83,6 +91,7 @@ mod tests {
         let alone =
             |attempt| (undisturbed(&attempt, 1.0), curve(&attempt, undisturbed(&attempt, 1.0)));
         assert_eq!(alone(slowed(10.0)), (2.0, vec![(0.5, 5)]));
+        assert_eq!(alone(slowed(3.0)), (8.0, vec![(0.125, 5)]));
         assert_eq!(alone(slowed(0.0)), (11.0, vec![(0.9, 5)]));
     }
 }

@@ -69,6 +69,13 @@ fn a_limit_covers_all_of_a_tasks_processes_together() {
 }
 
 #[test]
+fn a_small_tasks_peak_is_its_own_and_not_its_launchers() {
+    let lab = Sandbox::with("");
+    lab.dunlin("run -- true").succeeds();
+    assert!((1..2 << 20).contains(&lab.show(1)["usage"]["peak_mem"].as_u64().unwrap()));
+}
+
+#[test]
 fn cpu_time_and_peak_memory_are_recorded_even_for_orphans() {
     for lab in with_and_without_cgroups("") {
         // It spins until the kernel says that it has had 100 ticks of 10 ms.
