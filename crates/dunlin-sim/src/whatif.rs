@@ -17,6 +17,11 @@ use crate::trace::{Trace, TraceJob};
 
 /// How far the unchanged replay's p50 and p90 may be from the real ones, for it to match.
 pub const TOLERANCE: f64 = 0.1;
+/// On a small, busy cluster, one probe or one millisecond can change who waits for minutes. So each
+/// scenario is replayed with another seed and each of these factors on its delay, and the middle one counts.
+const DRAWS: [f64; 5] = [1.0, 0.8, 0.9, 1.1, 1.2];
+/// A longer history evens out by itself, and gets only the first.
+const MOST_TASKS_TO_REDRAW: u64 = 200_000;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Change {
@@ -69,6 +74,8 @@ pub struct Agreement {
     pub p50_error: Option<f64>,
     pub p90_error: Option<f64>,
     pub is_close: bool,
+    /// The most by which another draw's p50 or p90 differs from its own. `None` if there was no other.
+    pub chance: Option<f64>,
 }
 
 struct Scenario {
@@ -78,9 +85,14 @@ struct Scenario {
 }
 
 impl Question {
-    /// How many replays it takes. It fails if any setting's value is bad.
-    pub fn runs(&self) -> Result<usize, SweepError> {
-        self.scenarios().map(|scenarios| scenarios.len())
+    /// Fails if any setting's value is bad, or there are too many combinations.
+    pub fn check(&self) -> Result<(), SweepError> {
+        self.scenarios().map(drop)
+    }
+
+    /// How many replays it takes.
+    pub fn runs(&self, trace: &Trace) -> Result<usize, SweepError> {
+        Ok(self.scenarios()?.len() * draws_for(trace).len())
     }
 
     /// `on_job_done` is called for each of the trace's jobs in each run.
@@ -89,19 +101,37 @@ impl Question {
         trace: &Trace,
         on_job_done: impl Fn() + Sync,
     ) -> Result<Answer, SweepError> {
-        let play = |Scenario { fleet, settings, changes }| {
-            let Replayed { mut spans, out_of_memory, .. } =
-                replay(trace, &fleet, &settings, self.seed, &on_job_done)?;
-            // To be killed is not to finish early.
-            out_of_memory.iter().for_each(|job| spans[job.0 as usize] = None);
-            Ok(Outcome { changes, ..self.judge(trace, spans) })
-        };
-        let outcomes = self.scenarios()?.into_par_iter().with_max_len(1).map(play);
-        let mut alternatives = outcomes.collect::<Result<Vec<_>, SweepError>>()?;
+        let scenarios = self.scenarios()?.into_par_iter().with_max_len(1);
+        let drawn = scenarios.map(|scenario| self.draw(trace, &scenario, &on_job_done));
+        let mut drawn = drawn.collect::<Result<Vec<_>, SweepError>>()?;
+        let mut alternatives: Vec<_> = drawn.iter_mut().map(|it| it.remove(it.len() / 2)).collect();
         let unchanged = alternatives.remove(0);
         let real = self.judge(trace, trace.jobs.iter().map(|job| job.details().recorded_span()));
-        let agreement = Agreement::of(&real, &unchanged);
+        let agreement = Agreement::of(&real, &unchanged, &drawn[0]);
         Ok(Answer { real, unchanged, agreement, alternatives, cutoff: self.cutoff.as_secs_f64() })
+    }
+
+    /// In the order of their mean completion times.
+    fn draw(
+        &self,
+        trace: &Trace,
+        Scenario { fleet, settings, changes }: &Scenario,
+        on_job_done: &(impl Fn() + Sync),
+    ) -> Result<Vec<Outcome>, SweepError> {
+        let play = |(number, factor): (usize, &f64)| {
+            let (mut settings, seed) = (settings.clone(), self.seed.wrapping_add(number as u64));
+            settings.sim.delay = settings.sim.delay.mul_f64(*factor);
+            let Replayed { mut spans, out_of_memory, .. } =
+                replay(trace, fleet, &settings, seed, on_job_done)?;
+            // To be killed is not to finish early.
+            out_of_memory.iter().for_each(|job| spans[job.0 as usize] = None);
+            Ok(Outcome { changes: changes.clone(), ..self.judge(trace, spans) })
+        };
+        let outcomes = draws_for(trace).par_iter().enumerate().map(play);
+        let mut outcomes = outcomes.collect::<Result<Vec<_>, SweepError>>()?;
+        let mean = |outcome: &Outcome| outcome.completion.all.mean.unwrap_or(0.0);
+        outcomes.sort_by(|a, b| mean(a).total_cmp(&mean(b)));
+        Ok(outcomes)
     }
 
     /// The first changes nothing.
@@ -176,17 +206,29 @@ impl Change {
 }
 
 impl Agreement {
-    fn of(real: &Outcome, replayed: &Outcome) -> Self {
-        let error = |at: fn(&Distribution) -> Option<f64>| {
-            let ratio = at(&replayed.completion.all)? / at(&real.completion.all)?;
-            ratio.is_finite().then_some(ratio - 1.0)
-        };
-        let errors = [error(|it| it.p50), error(|it| it.p90)];
-        let are_small = errors.iter().all(|error| error.is_some_and(|it| it.abs() <= TOLERANCE));
+    fn of(real: &Outcome, replayed: &Outcome, other_draws: &[Outcome]) -> Self {
+        let [p50_error, p90_error] = differences(replayed, real);
+        let are_small = [p50_error, p90_error]
+            .iter()
+            .all(|error| error.is_some_and(|it| it.abs() <= TOLERANCE));
+        let by_chance = other_draws.iter().flat_map(|other| differences(other, replayed));
         Self {
-            p50_error: errors[0],
-            p90_error: errors[1],
+            p50_error,
+            p90_error,
             is_close: are_small && replayed.too_large == 0,
+            chance: by_chance.flatten().map(f64::abs).reduce(f64::max),
         }
     }
+}
+
+/// Of the p50 and p90 completion times, as shares of those of `base`.
+fn differences(outcome: &Outcome, base: &Outcome) -> [Option<f64>; 2] {
+    let (own, base) = (&outcome.completion.all, &base.completion.all);
+    [own.p50.zip(base.p50), own.p90.zip(base.p90)]
+        .map(|pair| pair.map(|(own, base)| own / base - 1.0).filter(|it| it.is_finite()))
+}
+
+fn draws_for(trace: &Trace) -> &'static [f64] {
+    let tasks: u64 = trace.jobs.iter().map(|job| u64::from(job.tasks)).sum();
+    if tasks <= MOST_TASKS_TO_REDRAW { &DRAWS } else { &DRAWS[..1] }
 }

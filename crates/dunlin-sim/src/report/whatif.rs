@@ -30,17 +30,26 @@ pub fn verdict(Answer { agreement, unchanged, .. }: &Answer) -> String {
     };
     let errors = format!("its p50 is off by {}, and its p90 by {}", signed(p50), signed(p90));
     let advice = "so take the alternatives as a rough guide";
-    match (agreement.is_close, unchanged.too_large) {
+    let chance = agreement
+        .chance
+        .filter(|chance| *chance >= 0.01)
+        .map(|chance| format!(" Chance alone moves the replay's by up to {:.0}%.", chance * 100.0));
+    let causes = if agreement.chance >= Some(p50.abs().max(p90.abs())) {
+        ""
+    } else {
+        " The usual causes are workers or settings that have changed, and jobs that were held or retried by hand."
+    };
+    let verdict = match (agreement.is_close, unchanged.too_large) {
         (true, _) => format!("The unchanged replay matches what happened: {errors}."),
         (false, 0) => format!(
-            "The unchanged replay does not match what happened: {errors}. That is past {:.0}%, {advice}. \
-             The usual causes are workers or settings that have changed, and jobs that were held or retried by hand.",
+            "The unchanged replay does not match what happened: {errors}. That is past {:.0}%, {advice}.{causes}",
             TOLERANCE * 100.0
         ),
         (false, jobs) => format!(
             "The unchanged replay does not match what happened: {errors}, and {jobs} of the jobs fit on none of today's workers, {advice}."
         ),
-    }
+    };
+    verdict + &chance.unwrap_or_default()
 }
 
 pub fn whatif_tables(answer: &Answer) -> Vec<Table> {

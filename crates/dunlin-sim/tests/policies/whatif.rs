@@ -13,8 +13,17 @@ use crate::replay::text;
 /// The workers are one of four CPUs, and one of one CPU and a GPU.
 fn ask(history: &str, policy: &str, changes: Vec<Vec<Change>>) -> Answer {
     let worker = |cpus, gpus| Resources { mem: Bytes(8 << 30), gpus, ..Resources::cpus(cpus) };
+    ask_of(vec![worker(4, 0), worker(1, 1)], history, policy, changes)
+}
+
+fn ask_of(
+    workers: Vec<Resources>,
+    history: &str,
+    policy: &str,
+    changes: Vec<Vec<Change>>,
+) -> Answer {
     let question = Question {
-        fleet: Fleet::copy_of(vec![worker(4, 0), worker(1, 1)]).unwrap(),
+        fleet: Fleet::copy_of(workers).unwrap(),
         settings: Settings::from_toml(&format!("policy = '{policy}'\nsim.delay = 0")).unwrap(),
         changes,
         cutoff: Duration::MAX,
@@ -63,6 +72,17 @@ fn a_replay_that_is_off_says_by_how_much() {
     let answer = ask("submit,runtime,start,finish,subclass\n0,80,20,100\n", "auto", Vec::new());
     assert!(!answer.agreement.is_close && answer.alternatives.is_empty());
     assert!(verdict(&answer).contains("does not match what happened: its p50 is off by -20.0%"));
+}
+
+#[test]
+fn chance_is_told_apart_from_change_where_the_policy_draws_at_random() {
+    let rows = (0..200).map(|it| format!("{it},{},{it},{},\n", 1 + it * 5 % 7, it + 8));
+    let history = "submit,runtime,start,finish,subclass\n".to_owned() + &String::from_iter(rows);
+    let [fifo, sparrow] = ["fifo", "sparrow"]
+        .map(|policy| ask_of(vec![Resources::cpus(1); 5], &history, policy, Vec::new()));
+    assert_eq!(fifo.agreement.chance, Some(0.0));
+    assert!(sparrow.agreement.chance > Some(0.01), "{:?}", sparrow.agreement);
+    assert_eq!([&fifo, &sparrow].map(|it| verdict(it).contains("Chance alone")), [false, true]);
 }
 
 #[test]

@@ -20,6 +20,8 @@ const RUNS: [(&str, u64); 5] = [("auto", 1), ("auto", 2), ("auto", 3), ("easy", 
 pub(crate) fn recorded_and_replayed() -> bool {
     let are_close = RUNS.map(|(policy, seed)| {
         let answer = record(policy, seed);
+        let chance = answer["match"]["chance"].as_f64().unwrap() * 100.0;
+        println!("{policy}: chance alone moves the replay by up to {chance:.0}%");
         ["p50", "p90"].map(|at| {
             let [real, replayed] = ["real", "unchanged"]
                 .map(|it| answer[it]["completion"]["all"][at].as_f64().unwrap());

@@ -76,7 +76,7 @@ pub(super) async fn whatif(options: WhatIfOptions) -> anyhow::Result<()> {
     let (mut session, since) = (Session::new()?, options.period.start());
     let workers = session.call(async |client| client.status().await).await?.workers;
     let mut question = options.question(&mut session, &workers).await?;
-    let runs = question.runs().context(BadInput)?;
+    question.check().context(BadInput)?;
     check_outputs([], &options.html).context(BadInput)?;
 
     let mut text = Vec::new();
@@ -95,7 +95,7 @@ pub(super) async fn whatif(options: WhatIfOptions) -> anyhow::Result<()> {
     question.user_names =
         written.users.into_iter().map(|name| (UserId::named(&name), name)).collect();
 
-    let bar = replay_bar(trace.jobs.len(), runs)?;
+    let bar = replay_bar(trace.jobs.len(), question.runs(&trace)?)?;
     let answer = question.answer(&trace, || bar.inc(1))?;
     drop(bar);
 
