@@ -10,8 +10,9 @@ use super::Engine;
 use crate::state::{Fault, State};
 
 const ONE_PART_IN: u32 = 4;
-/// How much idleness they can save up, so that a page's few reads come at once.
-const CREDIT: Duration = Duration::from_secs(1);
+/// How much idleness they can save up, so that a page's few reads come at once, even after one that
+/// had a long queue's estimates worked out again.
+const CREDIT: Duration = Duration::from_secs(3);
 
 impl Engine {
     pub(crate) async fn read_at_leisure<T: Send + 'static>(
