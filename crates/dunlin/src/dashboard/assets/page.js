@@ -39,7 +39,9 @@ function takeKey() {
 async function ask(address, method = "GET") {
   const headers = { authorization: `Bearer ${key}`, "dunlin-width": String(main.clientWidth) };
   const answer = await fetch(address, { method, headers }).catch(() => {
-    throw new Error("the dashboard has stopped; `dunlin dashboard` starts it again, at a new address");
+    throw new Error(
+      "the dashboard has stopped; `dunlin dashboard` starts it again, at a new address",
+    );
   });
   if (!answer.ok) throw new Error(await answer.text());
   return answer;
