@@ -89,6 +89,10 @@ pub struct WorkerStatus {
 }
 
 impl WorkerStatus {
+    pub fn is_open(&self) -> bool {
+        self.state.as_deref().is_none_or(|state| state == "open")
+    }
+
     pub fn size(&self) -> Size {
         Size { cpus: self.capacity.cpus.as_f64().unwrap_or(0.0), mem: Some(self.capacity.mem) }
     }

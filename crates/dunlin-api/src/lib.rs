@@ -60,11 +60,11 @@ use nix::unistd::{Uid, User};
 /// How our clients and workers introduce themselves.
 pub const AGENT: &str = concat!("dunlin/", env!("CARGO_PKG_VERSION"));
 
-/// `HOST:PORT`.
-pub fn is_address(text: &str) -> bool {
-    text.rsplit_once(':').is_some_and(|(host, port)| {
+pub fn check_address(text: &str) -> Result<(), String> {
+    let is_address = text.rsplit_once(':').is_some_and(|(host, port)| {
         !host.is_empty() && !host.contains(['/', ' ']) && port.parse::<u16>().is_ok()
-    })
+    });
+    if is_address { Ok(()) } else { Err(format!("{text:?} is not an address; write HOST:PORT")) }
 }
 
 /// The number, if it has no account.

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{ApiError, ErrorKind, checked_duration, is_address};
+use crate::{ApiError, ErrorKind, check_address, checked_duration};
 
 const MAX_NAME_BYTES: usize = 40;
 const MAX_WORKERS: u32 = 10_000;
@@ -191,8 +191,8 @@ impl PoolTerms {
             format!("a worker has from 1M to {} of memory", Bytes::MAX)
         } else if !(1..=MAX_WORKERS).contains(&self.max) {
             format!("--max is from 1 to {MAX_WORKERS}")
-        } else if let Some(bad) = self.servers.iter().find(|it| !is_address(it)) {
-            format!("{bad:?} is not an address; write HOST:PORT")
+        } else if let Err(complaint) = self.servers.iter().try_for_each(|it| check_address(it)) {
+            complaint
         } else if text.len() > MAX_TERMS_BYTES {
             "a pool's terms, with its template, can have at most 256K".into()
         } else {

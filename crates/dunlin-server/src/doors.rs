@@ -6,9 +6,9 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixListener;
 use std::path::Path;
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use axum::Router;
-use dunlin_api::{Home, is_address};
+use dunlin_api::{Home, check_address};
 use dunlin_core::ServerSettings;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::sync::oneshot;
@@ -97,10 +97,7 @@ impl Doors {
     }
 
     pub(crate) fn open_for_monitors(&mut self, address: &str) -> anyhow::Result<()> {
-        ensure!(
-            is_address(address),
-            "server.metrics: {address:?} is not an address; write HOST:PORT"
-        );
+        check_address(address).map_err(anyhow::Error::msg).context("server.metrics")?;
         let listener = TcpListener::bind(address)
             .with_context(|| format!("cannot listen at {address}, for server.metrics"))?;
         listener.set_nonblocking(true)?;

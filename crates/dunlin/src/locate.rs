@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
 use anyhow::{Context, anyhow, ensure};
-use dunlin_api::{Home, Token, is_address};
+use dunlin_api::{Home, Token, check_address};
 use dunlin_core::Settings;
 
 use crate::exit::{BadInput, warn};
@@ -68,7 +68,7 @@ pub(crate) fn token(file: Option<&Path>) -> anyhow::Result<Token> {
 }
 
 pub(crate) fn parse_address(text: &str) -> anyhow::Result<String> {
-    ensure!(is_address(text), "{text:?} is not an address; write HOST:PORT");
+    check_address(text).map_err(anyhow::Error::msg)?;
     Ok(text.into())
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use dunlin_api::ApiError;
 use tokio::time::{Instant, sleep_until};
 
-use super::Engine;
+use super::{Engine, only_if_active};
 use crate::state::{Fault, State};
 
 const ONE_PART_IN: u32 = 4;
@@ -19,10 +19,7 @@ impl Engine {
         &self,
         query: impl FnOnce(&State) -> Result<T, Fault> + Send + 'static,
     ) -> Result<T, ApiError> {
-        self.peek_at_leisure(|state| {
-            state.must_be_active().map_err(Fault::from).and_then(|()| query(state))
-        })
-        .await
+        self.peek_at_leisure(only_if_active(query)).await
     }
 
     pub(crate) async fn peek_at_leisure<T: Send + 'static>(

@@ -80,8 +80,7 @@ impl Engine {
         &self,
         query: impl FnOnce(&State) -> Result<T, Fault> + Send + 'static,
     ) -> Result<T, ApiError> {
-        self.peek(|state| state.must_be_active().map_err(Fault::from).and_then(|()| query(state)))
-            .await
+        self.peek(only_if_active(query)).await
     }
 
     /// Reads even while standing by.
@@ -153,4 +152,13 @@ impl Engine {
 
 pub(crate) fn stopping() -> ApiError {
     ErrorKind::Stopping.because("the server is stopping")
+}
+
+fn only_if_active<T>(
+    query: impl FnOnce(&State) -> Result<T, Fault>,
+) -> impl FnOnce(&State) -> Result<T, Fault> {
+    |state| {
+        state.must_be_active()?;
+        query(state)
+    }
 }

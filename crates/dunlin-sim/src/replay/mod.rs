@@ -221,8 +221,7 @@ impl<'a> Replay<'a> {
             senders.clear();
         });
         while self.next_submit <= now {
-            if let Err(job) = self.submit_next(now) {
-                self.refused.insert(job);
+            if !self.submit_next(now) {
                 on_job_done();
             }
         }
@@ -260,8 +259,8 @@ impl<'a> Replay<'a> {
         self.scheduler_timeout = timeout.min(engine.next_event());
     }
 
-    /// Fails if the cluster can't take the job.
-    fn submit_next(&mut self, now: Instant) -> Result<(), JobId> {
+    /// Returns whether the cluster could take the job.
+    fn submit_next(&mut self, now: Instant) -> bool {
         let place = self.workers.jobs.len();
         let job = &self.trace.jobs[place];
         self.next_submit = self
@@ -278,7 +277,11 @@ impl<'a> Replay<'a> {
         });
         let id = JobId(place as u64);
         let submit = |spec| self.users.submit(now, id, spec, job.details(), &mut self.scheduler);
-        if spec.is_some_and(submit) { Ok(()) } else { Err(id) }
+        let is_taken = spec.is_some_and(submit);
+        if !is_taken {
+            self.refused.insert(id);
+        }
+        is_taken
     }
 
     fn spec_of(&mut self, job: &TraceJob) -> Option<JobSpec> {

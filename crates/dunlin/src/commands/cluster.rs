@@ -69,10 +69,7 @@ pub(super) async fn status(format: Format) -> anyhow::Result<()> {
             "ENDS IN",
         ];
         let idle = [
-            (
-                "STATE",
-                workers.iter().all(|it| it.state.as_deref().is_none_or(|state| state == "open")),
-            ),
+            ("STATE", workers.iter().all(|it| it.is_open())),
             ("ENDS IN", workers.iter().all(|it| it.ends.is_none())),
             ("LABELS", workers.iter().all(|it| it.labels.is_empty())),
             ("SERVES", server.address.is_none() || workers.iter().all(|it| it.only_user.is_none())),

@@ -229,8 +229,7 @@ fn notes_on(trace: &Trace, answer: &Answer, workers: &[WorkerStatus]) -> Vec<Str
     let too_large = answer.alternatives.iter().any(|it| it.too_large > 0).then(|| {
         "some jobs fit no worker of an alternative, or run one out of memory; its figures leave out those and their dependents".to_owned()
     });
-    let closed =
-        workers.iter().filter(|it| it.state.as_ref().is_some_and(|state| state != "open")).count();
+    let closed = workers.iter().filter(|it| !it.is_open()).count();
     let closed = (closed > 0).then(|| {
         format!("replayed as open: {} now drained or in quarantine", counted(closed, "worker"))
     });

@@ -164,13 +164,9 @@ impl Line {
     }
 }
 
-fn is_open(worker: &WorkerStatus) -> bool {
-    worker.state.as_deref().is_none_or(|state| state == "open")
-}
-
 /// Its short and long names.
 fn state(worker: &WorkerStatus) -> (&'static str, &'static str) {
-    match (is_open(worker), cpus(worker)) {
+    match (worker.is_open(), cpus(worker)) {
         (false, [0, ..]) => ("drain", "drained"),
         (false, _) => ("drng", "draining"),
         (true, [0, ..]) => ("idle", "idle"),
@@ -184,7 +180,7 @@ pub(super) fn cpus(worker: &WorkerStatus) -> [u64; 4] {
     let [booked, total] =
         [&worker.booked, &worker.capacity].map(|it| it.cpus.as_f64().unwrap_or(0.0).ceil() as u64);
     let (booked, free) = (booked.min(total), total.saturating_sub(booked));
-    if is_open(worker) { [booked, free, 0, total] } else { [booked, 0, free, total] }
+    if worker.is_open() { [booked, free, 0, total] } else { [booked, 0, free, total] }
 }
 
 fn nodes(worker: &WorkerStatus) -> [u64; 4] {
