@@ -13,11 +13,12 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::connection::Connection;
+use crate::tunnel::{Line, Pipe, Tunnel};
 use crate::{
     AddPoolQuery, ApiError, Attempt, AttemptsQuery, Credits, Declared, Drain, ErrorKind, Home,
     Identity, Interrupt, Job, JobQuery, JobRef, ListQuery, Network, NewToken, OutputQuery,
-    PoolInfo, PoolRemoval, PoolTerms, QueuePage, QueueQuery, Quote, Report, ReportQuery, Retry,
-    Revocation, Status, Stop, Submission, TasksPage, TasksQuery, TimeLimit, Timeline,
+    PoolInfo, PoolRemoval, PoolTerms, QueuePage, QueueQuery, Quote, Report, ReportQuery, Restart,
+    Retry, Revocation, Status, Stop, Submission, TasksPage, TasksQuery, TimeLimit, Timeline,
     TimelineQuery, Token, TokenInfo, UserInfo, Why,
 };
 
@@ -37,8 +38,15 @@ type Answer<T> = Result<T, ClientError>;
 #[derive(Debug)]
 pub struct Client {
     connection: Connection,
+    endpoint: Endpoint,
     /// If it is on this machine, and our pid namespace has it.
     pub server_pid: Option<i32>,
+}
+
+#[derive(Debug)]
+enum Endpoint {
+    Socket(Home),
+    Network(String, Token),
 }
 
 /// A file on its way. Read it to the end before the next request.
@@ -67,12 +75,17 @@ impl Download {
 impl Client {
     pub async fn connect(home: &Home) -> io::Result<Self> {
         let (connection, server_pid) = Connection::local(home).await?;
-        Ok(Self { connection, server_pid })
+        Ok(Self { connection, endpoint: Endpoint::Socket(home.clone()), server_pid })
     }
 
     /// It fails as [`tls::dial`](crate::tls::dial) does.
     pub async fn dial(address: &str, token: &Token) -> io::Result<Self> {
-        Ok(Self { connection: Connection::remote(address, token).await?, server_pid: None })
+        let endpoint = Endpoint::Network(address.into(), token.clone());
+        Ok(Self {
+            connection: Connection::remote(address, token).await?,
+            endpoint,
+            server_pid: None,
+        })
     }
 
     /// Answers when the job has ended, or after `wait`.
@@ -109,6 +122,16 @@ impl Client {
     pub async fn output(&mut self, job: JobId, query: OutputQuery) -> Answer<Download> {
         let target = with_query(&format!("/v1/jobs/{job}/output"), query)?;
         self.send(Method::GET, &target, Vec::new()).await.map(Download::new)
+    }
+
+    /// On a connection of its own.
+    pub async fn tunnel(&mut self, job: JobId, tunnel: &Tunnel) -> Answer<Pipe> {
+        let line = match &self.endpoint {
+            Endpoint::Socket(home) => Line::local(home).await,
+            Endpoint::Network(address, token) => Line::remote(address, token).await,
+        };
+        let line = line.map_err(|error| ErrorKind::Elsewhere.because(error))?;
+        line.upgrade(&format!("/v1/jobs/{job}/tunnel"), serde_json::to_vec(tunnel)?).await
     }
 
     pub async fn cancel(&mut self, job: JobRef) -> Answer<Job> {
@@ -193,6 +216,10 @@ impl Client {
         self.call(Method::POST, "/v1/drain", drain).await
     }
 
+    pub async fn restart(&mut self, restart: &Restart) -> Answer<()> {
+        self.call(Method::POST, "/v1/restart", restart).await
+    }
+
     pub async fn create_token(&mut self, token: &NewToken) -> Answer<TokenInfo> {
         self.call(Method::POST, "/v1/tokens", token).await
     }
@@ -242,6 +269,6 @@ fn with_query(path: &str, query: impl Serialize) -> Result<String, ApiError> {
     Ok(format!("{path}?{query}"))
 }
 
-async fn json<T: DeserializeOwned>(response: Response<Incoming>) -> Answer<T> {
+pub(crate) async fn json<T: DeserializeOwned>(response: Response<Incoming>) -> Answer<T> {
     Ok(serde_json::from_slice(&response.collect().await?.to_bytes())?)
 }

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{PoolInfo, Size};
+use crate::{CardStatus, PoolInfo, Size};
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Status {
@@ -86,6 +86,15 @@ pub struct WorkerStatus {
     pub allocation: Option<String>,
     /// When it will end its tasks, and leave.
     pub ends: Option<Timestamp>,
+    /// While it drains, it still takes the tasks that should end by then.
+    pub drain_by: Option<Timestamp>,
+    /// When its process started, or last restarted. Null if it is too old to restart in place.
+    pub started: Option<Timestamp>,
+    #[serde(default)]
+    pub cards: Vec<CardStatus>,
+    /// How many of its GPUs are kept for short jobs.
+    #[serde(default)]
+    pub gpu_reserve: u64,
 }
 
 impl WorkerStatus {
@@ -156,4 +165,14 @@ pub struct Stop {
 pub struct Drain {
     pub worker: String,
     pub drained: bool,
+    /// Until then it still takes the tasks that should end in time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub by: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Restart {
+    /// If left out, it is the server that restarts.
+    pub worker: Option<String>,
 }

@@ -26,11 +26,23 @@ pub async fn dial_http(address: &str, token: &Token) -> io::Result<HttpSender> {
         .timer(TokioTimer::new())
         .keep_alive_interval(PING_PERIOD)
         .keep_alive_timeout(PING_PATIENCE)
-        .handshake(TokioIo::new(tls::dial(address, token).await?))
+        .handshake(TokioIo::new(tls::dial(address, token, tls::HTTP_2).await?))
         .await
         .map_err(io::Error::other)?;
     tokio::spawn(connection);
     Ok(sender)
+}
+
+/// With the server's pid, as our own namespace numbers it, which may be not at all.
+pub(crate) async fn local_stream(home: &Home) -> io::Result<(UnixStream, Option<i32>)> {
+    let stream = UnixStream::connect(&home.socket()?.path).await?;
+    // Whoever listens is about to be sent our environment.
+    let peer = stream.peer_cred()?;
+    if ![0, nix::unistd::geteuid().as_raw()].contains(&peer.uid()) {
+        let complaint = format!("the server there belongs to another user (uid {})", peer.uid());
+        return Err(io::Error::new(io::ErrorKind::PermissionDenied, complaint));
+    }
+    Ok((stream, peer.pid()))
 }
 
 #[derive(Debug)]
@@ -40,20 +52,12 @@ pub(crate) enum Connection {
 }
 
 impl Connection {
-    /// With the server's pid, as our own namespace numbers it, which may be not at all.
     pub(crate) async fn local(home: &Home) -> io::Result<(Self, Option<i32>)> {
-        let stream = UnixStream::connect(&home.socket()?.path).await?;
-        // Whoever listens is about to be sent our environment.
-        let peer = stream.peer_cred()?;
-        if ![0, nix::unistd::geteuid().as_raw()].contains(&peer.uid()) {
-            let complaint =
-                format!("the server there belongs to another user (uid {})", peer.uid());
-            return Err(io::Error::new(io::ErrorKind::PermissionDenied, complaint));
-        }
+        let (stream, pid) = local_stream(home).await?;
         let (sender, connection) =
             http1::handshake(TokioIo::new(stream)).await.map_err(io::Error::other)?;
         tokio::spawn(connection);
-        Ok((Self::Local(sender), peer.pid()))
+        Ok((Self::Local(sender), pid))
     }
 
     pub(crate) async fn remote(address: &str, token: &Token) -> io::Result<Self> {

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::{ApiError, ErrorKind, Outlook, Size, Submission};
+use crate::{ApiError, CardUse, Delivery, ErrorKind, Outlook, Size, Submission};
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Job {
@@ -34,6 +34,9 @@ pub struct Job {
     pub usage: Consumption,
     /// As submitted, less its environment, lines and script.
     pub submission: Submission,
+    /// The latest hundred of those that it asked for with `notify`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notifications: Vec<Delivery>,
     /// Why the server can't record results, if it can't and the job has not ended.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub trouble: Option<String>,
@@ -62,6 +65,8 @@ pub struct AttemptUsage {
     /// CPUs and memory, in equal steps of its run. Empty if it was too short to sample.
     #[serde(default)]
     pub curve: Vec<(f64, u64)>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub gpus: Vec<CardUse>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, ToSchema)]
@@ -92,6 +97,9 @@ pub struct Ending {
     pub signal: Option<i32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
+    /// If it was preempted, the job that needed its GPUs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub displaced_by: Option<JobId>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -108,6 +116,7 @@ pub enum Reason {
     Cancelled,
     Evicted,
     Requeued,
+    Preempted,
     /// From a newer server.
     #[serde(other)]
     Other,
@@ -123,7 +132,7 @@ impl Ending {
     pub fn state(&self) -> JobState {
         match self.reason {
             Reason::Exit if self.exit_code == Some(0) => JobState::Succeeded,
-            Reason::Cancelled | Reason::Requeued => JobState::Cancelled,
+            Reason::Cancelled | Reason::Requeued | Reason::Preempted => JobState::Cancelled,
             _ => JobState::Failed,
         }
     }
@@ -131,7 +140,7 @@ impl Ending {
 
 impl From<Reason> for Ending {
     fn from(reason: Reason) -> Self {
-        Self { reason, exit_code: None, signal: None, message: None }
+        Self { reason, exit_code: None, signal: None, message: None, displaced_by: None }
     }
 }
 
@@ -153,6 +162,11 @@ impl From<Outcome> for Ending {
             Outcome::WorkerLost => Reason::WorkerLost.into(),
             Outcome::Cancelled => Reason::Cancelled.into(),
             Outcome::Requeued => Reason::Requeued.into(),
+            Outcome::Preempted { by } => Self {
+                message: Some(format!("preempted: job {by} needed the GPUs that it had borrowed")),
+                displaced_by: Some(by),
+                ..Reason::Preempted.into()
+            },
             Outcome::Evicted(cause) => {
                 let message = match cause {
                     Eviction::Pressure => {

@@ -1,20 +1,24 @@
 //! What Dunlin's processes agree on: the HTTP API and its client, the worker protocol, and the
 //! files in which they find each other.
 
+pub mod account;
 mod client;
 mod cluster;
 mod connection;
 pub mod disk;
 mod error;
+mod gpu;
 mod home;
 mod job;
 mod net;
+mod notification;
 mod origin;
 mod pool;
 mod promise;
 pub mod protocol;
 mod queue;
 mod report;
+pub mod restart;
 pub mod slurm;
 mod submission;
 mod tasks;
@@ -22,20 +26,24 @@ pub mod template;
 mod timeline;
 pub mod tls;
 mod token;
+pub mod tunnel;
 mod users;
 
 pub use client::{Client, ClientError, Download};
 pub use cluster::{
-    AbsentWorker, Amounts, DispatcherStatus, Drain, ServerStatus, Status, Stop, WorkerStatus,
+    AbsentWorker, Amounts, DispatcherStatus, Drain, Restart, ServerStatus, Status, Stop,
+    WorkerStatus,
 };
 pub use connection::{HttpSender, dial_http};
 pub use error::{ApiError, ErrorKind};
+pub use gpu::{CardHolder, CardStatus, CardUse, GpuTime};
 pub use home::{Home, Socket};
 pub use job::{
     Attempt, AttemptUsage, AttemptsQuery, Consumption, Ending, Failure, Job, JobQuery, JobRef,
     ListQuery, OutputQuery, Reason, Retry, Stream, TimeLimit, Why, Yielding,
 };
 pub use net::{Declared, LinkShare, NetUser, Network, ShapedWorker, UserOnWorker};
+pub use notification::{Delivery, NOTIFY_VARIABLE, Notification, Occasion};
 pub use origin::shape;
 pub use pool::{
     AddPoolQuery, AllocationInfo, EngineTerms, KubernetesTerms, PoolInfo, PoolRemoval, PoolTerms,
@@ -85,6 +93,11 @@ pub fn wall_clock() -> Instant {
 pub fn timestamp(at: Instant) -> Timestamp {
     let micros = i64::try_from(at.0).ok();
     micros.and_then(|micros| Timestamp::from_microsecond(micros).ok()).unwrap_or(Timestamp::MAX)
+}
+
+/// Zero for one before 1970.
+pub fn instant(at: Timestamp) -> Instant {
+    Instant(at.as_microsecond().try_into().unwrap_or(0))
 }
 
 /// Rounds up, for a time that a person may type back.

@@ -1,9 +1,13 @@
 //! The JSON about what was asked for and what was used. Durations are seconds and sizes bytes.
 
+use std::collections::BTreeMap;
+
 use dunlin_core::{Both, Load};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
+
+use crate::{CardUse, GpuTime};
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -21,6 +25,11 @@ pub struct Report {
     pub overcommit: Overcommit,
     /// Those that left the most unused come first.
     pub classes: Vec<ClassUse>,
+    /// Each GPU, and each user who held any. These two count the attempts that still run, too.
+    #[serde(default)]
+    pub gpus: Vec<CardUse>,
+    #[serde(default)]
+    pub gpu_users: BTreeMap<String, GpuTime>,
     /// What was left out.
     pub notes: Vec<String>,
 }

@@ -42,6 +42,9 @@ pub struct Batch {
     pub qos: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub comment: Option<String>,
+    /// For the command that notifies.
+    #[serde(skip_serializing_if = "is_default")]
+    pub mail_user: Option<String>,
 }
 
 /// In Slurm each member of an array has a job id of its own, and the last has the array's.

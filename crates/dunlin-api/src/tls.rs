@@ -19,6 +19,9 @@ use crate::Token;
 
 /// The name in the cluster's own certificate. Whoever asks for another gets the operator's.
 pub const SERVER_NAME: &str = "dunlin.invalid";
+/// Versions of HTTP, as TLS names them.
+pub const HTTP_1: &[u8] = b"http/1.1";
+pub const HTTP_2: &[u8] = b"h2";
 /// A frozen server's kernel still accepts connections.
 const DIAL_PATIENCE: Duration = Duration::from_secs(3);
 /// For a peer that no longer acknowledges anything.
@@ -26,7 +29,11 @@ const DEAD_AFTER: Duration = Duration::from_secs(20);
 
 /// The error is [`PermissionDenied`](io::ErrorKind::PermissionDenied) if the token doesn't vouch
 /// for whoever answers, which is then sent nothing.
-pub async fn dial(address: &str, token: &Token) -> io::Result<TlsStream<TcpStream>> {
+pub async fn dial(
+    address: &str,
+    token: &Token,
+    version: &[u8],
+) -> io::Result<TlsStream<TcpStream>> {
     let algorithms = provider().signature_verification_algorithms;
     let builder = ClientConfig::builder_with_provider(provider().into())
         .with_protocol_versions(&[&rustls::version::TLS13])
@@ -34,7 +41,7 @@ pub async fn dial(address: &str, token: &Token) -> io::Result<TlsStream<TcpStrea
     let pin = Arc::new(Pin { token: token.clone(), algorithms });
     let mut config =
         builder.dangerous().with_custom_certificate_verifier(pin).with_no_client_auth();
-    config.alpn_protocols = vec![b"h2".into()];
+    config.alpn_protocols = vec![version.into()];
     let handshake = async {
         let stream = TcpStream::connect(address).await?;
         tune(&stream)?;

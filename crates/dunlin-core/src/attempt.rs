@@ -9,10 +9,12 @@ use utoipa::ToSchema;
 use crate::{Bytes, Instant, JobId, Load, MilliCpus};
 
 /// A task's place in its job, from zero.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub struct TaskIndex(pub u32);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct AttemptId {
     pub job: JobId,
     pub task: TaskIndex,
@@ -41,6 +43,8 @@ pub enum Placement {
     SecondPartition,
     /// It had a promise, and started as the plan allowed.
     Promised,
+    /// It was short, and took GPUs that are kept for such.
+    Reserve,
 }
 
 impl fmt::Display for Placement {
@@ -74,6 +78,10 @@ pub enum Outcome {
     Evicted(Eviction),
     /// It or its owner asked that it start again.
     Requeued,
+    /// It had borrowed GPUs that this job needed.
+    Preempted {
+        by: JobId,
+    },
 }
 
 /// What an owner can do to one attempt, and not to the rest of its job.
@@ -120,6 +128,22 @@ pub struct Usage {
     pub stderr: Bytes,
     /// Its use in a few equal steps of its run. Empty if it was too short to sample.
     pub curve: Vec<Load>,
+    pub gpus: Vec<GpuUsage>,
+}
+
+/// What an attempt made of one of its GPUs.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct GpuUsage {
+    /// As `CUDA_VISIBLE_DEVICES` names it.
+    pub device: String,
+    pub model: String,
+    pub held: Duration,
+    /// The part of that in which it was measured, and of this, for how long kernels ran on it.
+    pub measured: Duration,
+    pub busy: Duration,
+    /// The spells between samples in which none did.
+    pub idle: Duration,
+    pub peak_mem: Bytes,
 }
 
 impl Usage {
@@ -135,7 +159,7 @@ pub struct Started {
 }
 
 /// An attempt's result. None of its processes is left.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Ended {
     pub attempt: AttemptId,
     /// Unknown if the worker was lost before it said.

@@ -21,7 +21,9 @@ impl fmt::Display for JobId {
 }
 
 /// Any number that tells one user from another.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub struct UserId(pub u64);
 
 impl UserId {
@@ -66,6 +68,10 @@ pub struct JobSpec {
     pub requeue: bool,
     /// Whether its tasks start together or not at all. A gang has no `max_running`.
     pub gang: bool,
+    /// Whether it may borrow a reserve of GPUs, and be displaced from it.
+    pub preemptible: bool,
+    /// Whether someone works in it. If so it never yields, and never reclaims.
+    pub interactive: bool,
 }
 
 impl JobSpec {
@@ -85,6 +91,8 @@ impl JobSpec {
             max_fails: None,
             requeue: true,
             gang: false,
+            preemptible: false,
+            interactive: false,
         }
     }
 
@@ -98,7 +106,7 @@ impl JobSpec {
 }
 
 /// A signal for the command, some time before its limit.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Warning {
     pub signal: i32,
     pub before: Duration,

@@ -8,6 +8,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use crate::{Instant, WorkerId};
 
 const BEATS_PER_TERM: u32 = 5;
@@ -36,7 +38,7 @@ fn longest_silence(beat: Duration) -> Duration {
 }
 
 /// The worker's half. Its clock must go on while the machine sleeps.
-#[derive(Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Lessee {
     wanted: Option<Duration>,
     beat: Duration,

@@ -36,8 +36,8 @@ pub mod units;
 pub use allowance::{Allowance, Allowances};
 pub use array::{Array, MAX_TASKS};
 pub use attempt::{
-    AttemptId, Ended, Eviction, Interruption, Outcome, Placement, Recipients, Started, TaskIndex,
-    Usage,
+    AttemptId, Ended, Eviction, GpuUsage, Interruption, Outcome, Placement, Recipients, Started,
+    TaskIndex, Usage,
 };
 pub use auto::{NoLane, WEIGHT_RATIO, Yield};
 pub use digest::Digest;
@@ -48,16 +48,16 @@ pub use job::{
 pub use lease::LeaseRequest;
 pub use margin::Margin;
 pub use message::{
-    Admission, DispatcherId, Dispatchers, Grant, Hello, Incarnation, LinkId, Mode, Order, Report,
-    WorkerId,
+    Admission, DispatcherId, Dispatchers, Displacement, FreeGpus, Grant, Hello, Incarnation,
+    LinkId, Mode, Order, Report, WorkerId,
 };
 pub use mrm::{Account, Balance, Bid, Credits, Offer, Promise, PromiseState};
-pub use node::{Action, Keeper, Memory, Node, NodeEffects, Switchboard};
+pub use node::{Action, Keeper, Legacy, Memory, Node, NodeEffects, Switchboard};
 pub use overcommit::{
     Both, Calibration, Cold, Expected, Forecast, Forecaster, Hindsight, Load, Method, Multiple,
     OvercommitSettings, Reading, Reclaimed, Resource, Score, Terms, Verdict,
 };
-pub use policy::{CreditSettings, HawkSettings, Policy, Rules, TyrexSettings};
+pub use policy::{CreditSettings, GpuSettings, HawkSettings, Policy, Rules, TyrexSettings};
 pub use pool::{
     Allocation, Errand, Loan, Phase, Pool, PoolStatus, Scaler, Sighting, Stage, Trouble,
 };
@@ -67,7 +67,7 @@ pub use predict::{
 };
 pub use probe::{Deal, Discipline, Length, Probe, ProbeOrder, ProbeReport, Theft};
 pub use record::{Holder, Record, Stored, StoredJob, StoredWorker, TaskState, Tries};
-pub use resources::{Affinity, Bytes, MilliCpus, Named, Resources, Shortfall};
+pub use resources::{Affinity, Bytes, Card, MilliCpus, Named, Resources, Shortfall};
 pub use scheduler::{
     Effects, Estimate, Footprint, NoEstimate, NoReclaim, Quote, Refusal, Scheduler, Wait,
     WorkerLoad,

@@ -10,6 +10,8 @@ use std::time::Duration;
 
 use smallvec::SmallVec;
 
+use serde::{Deserialize, Serialize};
+
 use crate::net::{Shares, Traffic};
 use crate::{
     AttemptId, Bytes, Ended, Expected, Instant, Interruption, JobId, LeaseRequest, Load, Loan,
@@ -21,14 +23,14 @@ use crate::{
 pub struct WorkerId(pub u32);
 
 /// One life of a dispatcher process. It is never used again.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct DispatcherId(pub u64);
 
 /// The dispatchers that are alive, each with its address.
 pub type Dispatchers = BTreeMap<DispatcherId, String>;
 
 /// One life of a worker process. A new one vouches that its predecessor's processes are gone.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Incarnation(pub u64);
 
 /// Numbered upwards by the server *before* the worker may speak, so that a hello which was
@@ -57,6 +59,8 @@ pub enum Report {
     Verdicts(Resource, Vec<Verdict>),
     /// From a worker that shapes its links. The latest is sent again on each link to the server.
     Traffic(Box<Traffic>),
+    /// Until told, no outsider uses a GPU.
+    Gpus(Box<FreeGpus>),
     /// The worker is stopping, and will start nothing more.
     Leaving,
     /// It has stopped, and none of its processes is left.
@@ -68,6 +72,15 @@ pub enum Report {
         deal: u32,
         report: ProbeReport,
     },
+}
+
+/// What the books don't say of the GPUs that no task holds.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct FreeGpus {
+    /// How many of them outsiders are using.
+    pub outside: u64,
+    /// The places of the others, if the worker's cards are not all alike.
+    pub places: Option<Vec<u16>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -146,7 +159,16 @@ pub struct Grant<C = ()> {
     pub admission: Admission,
     /// What each task is expected to reach, if its class is known.
     pub expected: Option<Box<Expected>>,
+    /// If there is any, its tasks wait on the node while these make room.
+    pub displaces: Option<Box<Displacement>>,
     pub command: C,
+}
+
+/// The node ends as few of the `candidates` as it must, from the first.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Displacement {
+    pub candidates: Vec<AttemptId>,
+    pub grace: Duration,
 }
 
 /// What a node does with a grant for which it has no room.
@@ -190,6 +212,7 @@ impl Order {
                     warning,
                     admission,
                     expected,
+                    displaces,
                     ..
                 } = grant;
                 Order::Grant(Grant {
@@ -201,6 +224,7 @@ impl Order {
                     warning,
                     admission,
                     expected,
+                    displaces,
                     command,
                 })
             }

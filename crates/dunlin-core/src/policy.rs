@@ -48,6 +48,7 @@ pub struct Rules {
     pub pricing: bool,
     pub credits: CreditSettings,
     pub overcommit: OvercommitSettings,
+    pub gpu: GpuSettings,
     /// Whether it learns from history, and estimates each job's finish as it comes. A replay may
     /// do without either.
     pub learns: bool,
@@ -70,6 +71,11 @@ impl Default for Rules {
             pricing: true,
             credits: CreditSettings::default(),
             overcommit: OvercommitSettings::default(),
+            gpu: GpuSettings {
+                short: Duration::from_secs(1800),
+                min_run: Duration::from_secs(300),
+                grace: Duration::from_secs(30),
+            },
             learns: true,
             announces: true,
             watches: true,
@@ -101,6 +107,16 @@ pub struct CreditSettings {
     /// What each user earns in an hour, and the most that one can have.
     pub rate: Option<Credits>,
     pub cap: Option<Credits>,
+}
+
+/// The terms of the reserves of GPUs that workers keep.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct GpuSettings {
+    /// The longest time limit of a job that they are kept for.
+    pub short: Duration,
+    /// How long a preemptible task runs before it can be displaced, and then has to checkpoint.
+    pub min_run: Duration,
+    pub grace: Duration,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

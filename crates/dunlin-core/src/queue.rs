@@ -41,6 +41,7 @@ struct Shape {
     request: Resources,
     runtime: Option<Duration>,
     gang_size: Option<u32>,
+    is_preemptible: bool,
     /// The order of magnitude of how long a worker must stay for it.
     stay: u8,
 }
@@ -53,6 +54,7 @@ impl Shape {
             request: spec.request.clone(),
             runtime: spec.expected_runtime(),
             gang_size,
+            is_preemptible: spec.preemptible,
             stay,
         }
     }

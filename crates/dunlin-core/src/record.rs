@@ -118,6 +118,20 @@ pub struct StoredWorker {
     /// Whether this incarnation has left, or its lease has ended. It is never taken back.
     pub is_gone: bool,
     pub is_drained: bool,
+    /// If it is drained, it still takes the tasks that should end by then.
+    pub drain_by: Option<Instant>,
+}
+
+impl StoredWorker {
+    /// Whether it is drained, and takes no task at all.
+    pub(crate) fn is_shut(&self) -> bool {
+        self.is_drained && self.drain_by.is_none()
+    }
+
+    /// The time by which its tasks should have ended.
+    pub(crate) fn closes(&self) -> Option<Instant> {
+        self.ends.into_iter().chain(self.drain_by).min()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

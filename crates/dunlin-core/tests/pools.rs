@@ -354,9 +354,9 @@ fn nothing_is_borrowed_for_a_gang_that_fits_only_with_a_drained_worker() {
     let (identity, name) = ("own".into(), "login".into());
     let hello = Hello { identity, name, capacity: Resources::cpus(2), ..Hello::default() };
     site.scheduler.handle_report(site.now, LinkId(1), &Report::Hello(hello.into()));
-    site.scheduler.set_drained(site.now, "login", true);
+    site.scheduler.set_drained(site.now, "login", true, None);
     site.submit(JobSpec { gang: true, ..tasks(5) }).unwrap();
     assert_eq!(site.after(1), []);
-    site.scheduler.set_drained(site.now, "login", false);
+    site.scheduler.set_drained(site.now, "login", false, None);
     assert_eq!(site.after(1), [request("p", 1)]);
 }

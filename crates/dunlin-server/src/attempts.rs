@@ -7,8 +7,8 @@ use dunlin_api::protocol::OWN_WORKER;
 use dunlin_api::slurm::{Names, member_id};
 use dunlin_api::template::Subject;
 use dunlin_api::{
-    Attempt, AttemptUsage, AttemptsQuery, Consumption, ErrorKind, ListQuery, OutputQuery, Stream,
-    timestamp,
+    Attempt, AttemptUsage, AttemptsQuery, CardUse, Consumption, ErrorKind, ListQuery, OutputQuery,
+    Stream, timestamp,
 };
 use dunlin_core::{AttemptId, Bytes, Load, Usage};
 
@@ -68,7 +68,7 @@ impl State {
                 attempt: row.number,
                 started: row.started.map(timestamp),
                 ended: row.ended.map(timestamp),
-                usage: row.usage.as_ref().map(view_of),
+                usage: row.usage.as_ref().map(|usage| view_of(usage, &row.worker)),
                 using: row.ended.is_none().then(|| self.using(job, &row)).flatten().map(Into::into),
                 reclaimed: row.reclaimed.resources().collect(),
                 yielded: row.yielded.map(|yielded| yielded.as_secs_f64()),
@@ -126,7 +126,7 @@ impl State {
     }
 }
 
-fn view_of(usage: &Usage) -> AttemptUsage {
+fn view_of(usage: &Usage, worker: &str) -> AttemptUsage {
     AttemptUsage {
         totals: Consumption {
             cpu_time: usage.cpu_time.as_secs_f64(),
@@ -136,10 +136,11 @@ fn view_of(usage: &Usage) -> AttemptUsage {
         cpu_wait: usage.cpu_wait.as_secs_f64(),
         peak_cpus: usage.peak_cpus.as_cpus(),
         curve: usage.curve.iter().map(|load| (load.cpus.as_cpus(), load.mem.0)).collect(),
+        gpus: usage.gpus.iter().map(|it| CardUse::new(worker, it)).collect(),
     }
 }
 
-fn index_of(job: &JobRow, number: u64) -> Result<u32, Fault> {
+pub(crate) fn index_of(job: &JobRow, number: u64) -> Result<u32, Fault> {
     let index = job.numbers.index(number).ok_or_else(|| {
         let has = job
             .submission

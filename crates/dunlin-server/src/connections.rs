@@ -92,7 +92,8 @@ impl Connections {
         });
         let (http, mut closing) =
             (auto::Builder::new(TokioExecutor::new()), self.closing.subscribe());
-        let mut connection = std::pin::pin!(http.serve_connection(TokioIo::new(stream), service));
+        let mut connection =
+            std::pin::pin!(http.serve_connection_with_upgrades(TokioIo::new(stream), service));
         tokio::select! {
             _ = connection.as_mut() => return,
             _ = closing.wait_for(|closing| *closing) => connection.as_mut().graceful_shutdown(),

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, bail};
-use dunlin_api::tls::{SERVER_NAME, provider};
+use dunlin_api::tls::{HTTP_1, HTTP_2, SERVER_NAME, provider};
 use dunlin_api::{ApiError, ErrorKind, NewToken, Revocation, Role, Token, TokenInfo, wall_clock};
 use dunlin_core::ServerSettings;
 use rustls::ServerConfig;
@@ -116,7 +116,7 @@ pub(crate) fn acceptor(
     let mut config =
         builder.with_no_client_auth().with_cert_resolver(Arc::new(ByName { own, operators }));
     // Over HTTP/2, curl can miss a refusal that comes before it has sent its whole request.
-    config.alpn_protocols = vec![b"http/1.1".into(), b"h2".into()];
+    config.alpn_protocols = vec![HTTP_1.into(), HTTP_2.into()];
     Ok(Arc::new(config).into())
 }
 

@@ -8,7 +8,7 @@ use std::path::Path;
 
 use anyhow::Context;
 use axum::Router;
-use dunlin_api::{Home, check_address};
+use dunlin_api::Home;
 use dunlin_core::ServerSettings;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::sync::oneshot;
@@ -97,7 +97,6 @@ impl Doors {
     }
 
     pub(crate) fn open_for_monitors(&mut self, address: &str) -> anyhow::Result<()> {
-        check_address(address).map_err(anyhow::Error::msg).context("server.metrics")?;
         let listener = TcpListener::bind(address)
             .with_context(|| format!("cannot listen at {address}, for server.metrics"))?;
         listener.set_nonblocking(true)?;

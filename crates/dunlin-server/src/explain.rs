@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use dunlin_api::{Why, Yielding, wall_clock};
 use dunlin_core::units::show_duration;
-use dunlin_core::{Closure, JobId, JobState, NoLane, NoReclaim, Resource, Wait};
+use dunlin_core::{Closure, JobId, JobState, NoLane, NoReclaim, Resource, Shortfall, Wait};
 
 use crate::state::{Fault, State};
 use crate::store::JobRow;
@@ -121,6 +121,27 @@ impl State {
                 format!("{it} may take {}, and {worker}, which stays longest, has {} left", show_duration(needs), show_duration(left)),
                 Some("wait for a new worker, or submit it again with a shorter --time".into()),
             ),
+            Wait::Drain { worker, left, needs } => {
+                let length = needs.map_or("is of unknown length".into(), |it| format!("may take {}", show_duration(it)));
+                let drained = if left.is_zero() { "is drained".into() } else { format!("is to be drained in {}", show_duration(left)) };
+                plain("drain", format!("{it} {length}, and {worker}, which could run it, {drained}"), Some("wait for `dunlin undrain`, or submit it again with a --time that ends before then".into()))
+            }
+            Wait::Outsiders { worker } => plain(
+                "outsiders",
+                format!("{it} needs GPUs on {worker} that processes outside Dunlin are using"),
+                Some("see `dunlin status`, and `nvidia-smi` there".into()),
+            ),
+            Wait::MinimumRun { worker, job, left } => (
+                "minimum-run",
+                format!("{it} can displace job {job} on {worker} in {}, when that has run for gpu.min_run", show_duration(left)),
+                None,
+                vec![job],
+            ),
+            Wait::Displacing { worker } => plain(
+                "displacing",
+                format!("job {id} starts on {worker} within {}, once the jobs that it displaces have saved their work", show_duration(self.scheduler.rules().gpu.grace)),
+                None,
+            ),
             Wait::TooLarge(refusal) => {
                 plain("too-large", format!("job {id} no longer fits: {refusal}"), None)
             }
@@ -154,7 +175,9 @@ impl State {
                 let remedy = other.map(|holder| {
                     let pass = if is_ranked && before > 0 { " or a higher --priority" } else { "" };
                     let plain = || format!("wait for job {holder} or cancel it, or submit again with a lower {option}{pass}");
-                    way_in.flatten().unwrap_or_else(plain)
+                    let by_reserve = || format!("wait for job {holder}, or submit again with --preemptible or a --time of at most {}", show_duration(self.scheduler.rules().gpu.short));
+                    let is_reserved = matches!(shortfall, Shortfall::LongGpus { .. });
+                    way_in.flatten().or(is_reserved.then(by_reserve)).unwrap_or_else(plain)
                 });
                 ("resources", message, remedy, other.into_iter().collect())
             }
@@ -267,6 +290,7 @@ fn explain_lane(lane: NoLane) -> (String, Option<String>) {
         }
         NoLane::TooWide(cpus) => ("it is too wide".into(), submit_with(&format!("--cpus {cpus}"))),
         NoLane::NotSmaller => ("nothing that runs has twice its work left".into(), estimate),
+        NoLane::Interactive => ("it is interactive, and must never have to yield".into(), None),
         NoLane::ProvedLong => ("several jobs like it have proved long there".into(), estimate),
         NoLane::Sibling(job) => {
             (format!("job {job}, which is like it, is still on trial there"), estimate)
@@ -286,7 +310,9 @@ fn explain_lane(lane: NoLane) -> (String, Option<String>) {
 
 fn explain_reclaim(cause: NoReclaim) -> String {
     match cause {
-        NoReclaim::NoRequeue => "with --no-requeue, it must not be evicted".into(),
+        NoReclaim::NoRequeue => {
+            "it is interactive, a gang or --no-requeue, and must not be evicted".into()
+        }
         NoReclaim::WasEvicted => "it was evicted once, and now waits for its whole request".into(),
         NoReclaim::CpuCap => "tasks have already reclaimed twice the worker's CPUs".into(),
         NoReclaim::Endangers => {

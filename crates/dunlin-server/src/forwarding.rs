@@ -10,11 +10,14 @@ use axum::http::request::Parts;
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use dunlin_api::tls::SERVER_NAME;
-use dunlin_api::{ApiError, ErrorKind, HttpSender, Token, dial_http};
+use dunlin_api::tunnel::Line;
+use dunlin_api::{ApiError, ClientError, ErrorKind, HttpSender, Token, dial_http};
+use hyper::upgrade::OnUpgrade;
+use tokio::io::copy_bidirectional;
 use tokio::sync::Mutex;
 
 use crate::caller::{Caller, ON_BEHALF_HEADER};
-use crate::routes::Rejection;
+use crate::routes::{Rejection, switch};
 
 /// From a standby to the server, and on to a dispatcher.
 const MAX_HOPS: u8 = 2;
@@ -55,6 +58,19 @@ impl Forwarder {
         body: Bytes,
     ) -> anyhow::Result<Response> {
         let target = parts.uri.path_and_query().map_or("/", |target| target.as_str());
+        if let Some(upgrade) = parts.extensions.get::<OnUpgrade>().cloned() {
+            let line = Line::remote(address, &self.token).await?;
+            let line = line.with_header(ON_BEHALF_HEADER, &serde_urlencoded::to_string(caller)?);
+            return match line.upgrade(target, body.into()).await {
+                Ok(mut far) => Ok(switch(upgrade, async move |mut near| {
+                    drop(copy_bidirectional(&mut near, &mut far).await)
+                })),
+                Err(ClientError::Api(refusal)) if refusal.kind != ErrorKind::Stopping => {
+                    Ok(Rejection(refusal).into_response())
+                }
+                Err(error) => Err(error.into()),
+            };
+        }
         let mut request = Request::builder()
             .method(parts.method)
             .uri(format!("https://{SERVER_NAME}{target}"))

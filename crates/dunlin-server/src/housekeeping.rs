@@ -63,7 +63,10 @@ pub(crate) async fn run(
         let Some(last_request) = last_request.clone() else { continue };
         let idle = settings.server.idle;
         engine.tell(move |state| {
-            if state.scheduler.unfinished_jobs() > 0 || state.pools.are_in_use() {
+            if state.scheduler.unfinished_jobs() > 0
+                || state.pools.are_in_use()
+                || state.notifier.has_work()
+            {
                 last_request.touch();
             } else if last_request.elapsed() >= idle && !state.scheduler.is_stopping() {
                 tracing::info!("stopping: idle");

@@ -41,10 +41,15 @@ impl Link {
         self.orders.send(Ok(orders)).ok();
     }
 
+    pub(crate) fn send_one(&self, kind: wire::order::Kind) {
+        self.send(wire::Orders { orders: vec![wire::Order { kind: Some(kind) }] });
+    }
+
     pub(crate) fn tell_of(&self, standbys: &[String]) {
         if !standbys.is_empty() {
-            let kind = wire::order::Kind::Standbys(wire::Standbys { addresses: standbys.into() });
-            self.send(wire::Orders { orders: vec![wire::Order { kind: Some(kind) }] });
+            self.send_one(wire::order::Kind::Standbys(wire::Standbys {
+                addresses: standbys.into(),
+            }));
         }
     }
 }
@@ -157,6 +162,9 @@ impl State {
         let (Some(link), now) = (self.links.get_mut(&id), wall_clock()) else { return Ok(()) };
         if let Some(profile) = message.profile {
             link.profile = profile;
+        }
+        for wire::Refusal { errand, message } in message.refusals {
+            self.errands.answer(errand, Err(message));
         }
         if let Some(gauges) = message.gauges {
             link.gauges = gauges;

@@ -104,6 +104,7 @@ impl Template {
             error: job.submission.error,
             send: job.submission.send.unwrap_or_default().0,
             receive: job.submission.receive.unwrap_or_default().0,
+            terminal: job.submission.terminal.map(Into::into),
             owner: job.owner,
             gid: job.gid,
             ..wire::Command::default()

@@ -126,6 +126,9 @@ impl State {
         *scheduler.net_mut() = self.restore_arbiter()?;
         scheduler.continue_leases_of(&self.scheduler);
         self.replace_scheduler(scheduler);
+        if self.post == Post::Server {
+            self.restore_subscriptions()?;
+        }
         self.restore_pools()
     }
 
@@ -134,6 +137,7 @@ impl State {
             self.scheduler.stop(&self.own_worker);
         }
         self.links.clear();
+        self.notifier.forget();
         (self.commands, self.spare_id) = Default::default();
     }
 
@@ -235,12 +239,12 @@ impl State {
         }
     }
 
-    /// Whether a new job is for this process to keep.
-    pub(crate) fn must_suit(&self, spec: &JobSpec, is_promised: bool) -> Result<(), ApiError> {
+    /// Whether a new job is for this process to keep. Only the server promises and notifies.
+    pub(crate) fn must_suit(&self, spec: &JobSpec, needs_server: bool) -> Result<(), ApiError> {
         let limited = self.standing.terms.as_ref().and_then(|terms| terms.limited.as_ref());
         let is_free = |user: UserId| limited.is_some_and(|users| !users.contains(&user.0));
         let suits = self.post == Post::Server
-            || (!is_promised
+            || (!needs_server
                 && is_free(spec.origin.user)
                 && self.scheduler.suits_dispatcher(wall_clock(), spec));
         if suits { Ok(()) } else { Err(self.ask_the_server()) }

@@ -9,6 +9,7 @@ use dunlin_api::{
 };
 use dunlin_core::{Both, Bytes, Instant, Load, MilliCpus, Resource};
 
+use crate::cards::MAX_ATTEMPTS;
 use crate::state::{Fault, State};
 use crate::store::{JobRow, JobUse};
 
@@ -40,7 +41,14 @@ impl State {
             notes.push(format!("of {} classes, {MAX_CLASSES} are listed", classes.len()));
             classes.truncate(MAX_CLASSES);
         }
+        let gpus = self.gpu_report(since)?;
+        notes
+            .extend(gpus.is_cut_short.then(|| {
+                format!("only the latest {MAX_ATTEMPTS} attempts count towards the GPUs")
+            }));
         Ok(Report {
+            gpus: gpus.cards.into_values().collect(),
+            gpu_users: gpus.users,
             since: timestamp(since),
             totals,
             overcommit: self.overcommit(since)?,

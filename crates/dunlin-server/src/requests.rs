@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use dunlin_api::{
-    Action, ApiError, Drain, ErrorKind, Interrupt, JobRef, Submission, checked_signal, wall_clock,
+    Action, ApiError, Drain, ErrorKind, Interrupt, JobRef, Submission, checked_signal, instant,
+    wall_clock,
 };
 use dunlin_core::{Array, Closure, Interruption, JobId, JobSpec, JobState, TaskIndex};
 
@@ -69,7 +70,10 @@ impl State {
             }
         }
         let (now, bid) = (wall_clock(), submission.bid());
-        self.must_suit(&spec, bid.is_some())?;
+        self.must_suit(&spec, bid.is_some() || !submission.notify.is_empty())?;
+        if !submission.notify.is_empty() {
+            self.must_be_able_to_notify(caller)?;
+        }
         self.scheduler.check_job_limit(spec.origin.user)?;
         let failed_dependency = self.check_dependencies(&spec, bid.is_some())?;
         self.await_dispatched(&spec)?;
@@ -88,6 +92,7 @@ impl State {
         if submission.hold && failed_dependency.is_none() {
             self.scheduler.set_suspended(now, id, true).ok();
         }
+        self.subscribe(id, submission.notify.clone())?;
         self.store.add_job(id, (&caller.user, caller.gid), now, submission, lines)?;
         self.events.note_submit(now, id, &caller.user, tasks);
         match self.post {
@@ -133,11 +138,17 @@ impl State {
         if row.progress.ended.is_some() {
             self.scheduler.check_job_limit(row.spec.origin.user)?;
         }
+        if row.submission.terminal.is_some() {
+            let message = format!("job {} ran on a terminal, which is gone; run it anew", row.id);
+            return Err(ErrorKind::Refused.because(message).into());
+        }
         let failed_dependency = self.failed_dependency(&row.spec)?;
         self.await_dispatched(&row.spec)?;
         let stored = self.store.stored_job(&row)?;
         self.scheduler.retry(wall_clock(), stored, failed_dependency, time_limit)?;
-        Ok(row.id)
+        let id = row.id;
+        self.subscribe_anew(row)?;
+        Ok(id)
     }
 
     pub(crate) fn set_suspended(
@@ -162,8 +173,8 @@ impl State {
         Ok(id)
     }
 
-    pub(crate) fn drain(&mut self, Drain { worker, drained }: Drain) -> Result<(), Fault> {
-        if self.scheduler.set_drained(wall_clock(), &worker, drained) == 0 {
+    pub(crate) fn drain(&mut self, Drain { worker, drained, by }: Drain) -> Result<(), Fault> {
+        if self.scheduler.set_drained(wall_clock(), &worker, drained, by.map(instant)) == 0 {
             let message = format!("no worker is called {worker:?}; `dunlin status` lists them");
             return Err(ErrorKind::NotFound.because(message).into());
         }

@@ -19,6 +19,7 @@ use crate::doors::{Doors, NetworkDoor, publish};
 use crate::engine::{Engine, Phase};
 use crate::housekeeping::{self, LastRequest};
 use crate::posts::Post;
+use crate::restarting::{let_clients_start, restart_when_signalled};
 use crate::routes::{self, Gate};
 use crate::state::State;
 use crate::store::{Location, Store};
@@ -118,10 +119,12 @@ impl Server {
         let Self { state, mut doors, network, peer_token, _lock } = self;
         // Caught before we say that we listen, so that whoever acts on that gets a clean stop.
         let signals = [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?];
+        let_clients_start();
         announce(&state);
         let (post, home, settings, user) =
             (state.post, state.home.clone(), state.settings.clone(), state.user.clone());
         let engine = Engine::start(state);
+        restart_when_signalled(engine.clone())?;
         let worker_gone = supervise(&home, &engine, worker);
 
         let last_request = LastRequest::new();

@@ -10,8 +10,10 @@ use nix::unistd::geteuid;
 use tokio::sync::oneshot;
 
 use crate::doors::NetworkDoor;
+use crate::errands::Errands;
 use crate::links::Link;
 use crate::metrics::Events;
+use crate::notify::Notifier;
 use crate::orders::Commands;
 use crate::pools::Pools;
 use crate::posts::{Post, Standing};
@@ -39,6 +41,8 @@ pub(crate) struct State {
     pub(crate) pools: Pools,
     pub(crate) links: BTreeMap<LinkId, Link>,
     pub(crate) commands: Commands,
+    pub(crate) errands: Errands,
+    pub(crate) notifier: Notifier,
     /// An id that was drawn for a job that was then refused.
     pub(crate) spare_id: Option<JobId>,
     /// What this transaction has done to jobs.
@@ -61,6 +65,16 @@ pub(crate) enum Fault {
     Refused(#[from] ApiError),
     #[error(transparent)]
     Store(#[from] store::Error),
+}
+
+impl Fault {
+    /// For a read of something that the store must have.
+    pub(crate) fn into_store_error(self) -> store::Error {
+        match self {
+            Self::Refused(refusal) => store::Error::damaged(refusal),
+            Self::Store(error) => error,
+        }
+    }
 }
 
 impl From<dunlin_core::Refusal> for Fault {
@@ -88,6 +102,8 @@ impl State {
             store,
             links: BTreeMap::new(),
             commands: Commands::default(),
+            errands: Errands::default(),
+            notifier: Notifier::default(),
             spare_id: None,
             news: News::default(),
             events: Events::new(),

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use dunlin_api::{AbsentWorker, ServerStatus, Status, WorkerStatus, timestamp};
-use dunlin_core::{Load, WorkerLoad};
+use dunlin_api::{AbsentWorker, ServerStatus, Status, WorkerStatus, timestamp, wall_clock};
+use dunlin_core::{Instant, Load, WorkerLoad};
 
 use crate::state::{Fault, State};
 
@@ -12,7 +12,9 @@ impl State {
         let (mut workers, mut absent) = (Vec::new(), Vec::new());
         for worker in self.scheduler.workers() {
             match self.connected(&worker) {
-                Some(status) => workers.push(status),
+                Some(status) => {
+                    workers.push(WorkerStatus { cards: self.cards_of(&worker)?, ..status })
+                }
                 None if worker.lease_left.is_some() || worker.stored.is_drained => {
                     absent.push(AbsentWorker {
                         name: worker.stored.name.clone(),
@@ -59,9 +61,10 @@ impl State {
     fn connected(&self, worker: &WorkerLoad) -> Option<WorkerStatus> {
         let link = self.links.get(&worker.link?)?;
         let (profile, stored) = (link.profile.clone(), worker.stored);
+        let drain_by = stored.drain_by.filter(|by| *by > wall_clock());
         let state = match (stored.is_drained, worker.quarantine) {
             _ if worker.is_leaving => "draining",
-            (true, _) if worker.tasks > 0 => "draining",
+            (true, _) if worker.tasks > 0 || drain_by.is_some() => "draining",
             (true, _) => "drained",
             (false, Some(_)) => "quarantined",
             (false, None) => "open",
@@ -86,6 +89,10 @@ impl State {
             only_user: profile.only_user,
             allocation: stored.loan.as_ref().map(|loan| loan.allocation.clone()),
             ends: stored.ends.map(timestamp),
+            drain_by: drain_by.map(timestamp),
+            started: profile.takes_errands.then(|| timestamp(Instant(profile.started))),
+            cards: Vec::new(),
+            gpu_reserve: stored.capacity.gpu_reserve(),
         })
     }
 }

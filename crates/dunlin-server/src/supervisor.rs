@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use dunlin_api::Home;
 use nix::sys::signal::{Signal, kill};
+use nix::sys::wait::{WaitPidFlag, waitpid};
 use nix::unistd::Pid;
 
 use crate::engine::{Engine, Phase};
@@ -24,6 +25,8 @@ pub(crate) fn supervise(home: &Home, engine: &Engine, worker: impl Fn() -> Comma
         // A living worker holds the lock, so to wait for the lock is to wait for its death.
         let life = home.worker_lock().and_then(|lock| {
             lock.lock()?;
+            // If we have restarted in place, it was our child.
+            pid_of_worker(home).map(|pid| waitpid(pid, Some(WaitPidFlag::WNOHANG)));
             if stopping() { Ok(()) } else { run(home, worker(), lock) }
         });
         if stopping() {
@@ -58,8 +61,12 @@ fn run(home: &Home, mut worker: Command, lock: File) -> io::Result<()> {
 /// For a worker that can't be told to leave, since it is linked to another server.
 pub(crate) fn terminate(home: &Home) {
     let is_alive = home.worker_lock().is_ok_and(|lock| lock.try_lock().is_err());
-    let pid = fs::read_to_string(home.worker_pid()).ok().and_then(|pid| pid.parse().ok());
-    if let Some(pid) = pid.filter(|pid| is_alive && *pid > 0) {
-        kill(Pid::from_raw(pid), Signal::SIGTERM).ok();
+    if let Some(pid) = pid_of_worker(home).filter(|_| is_alive) {
+        kill(pid, Signal::SIGTERM).ok();
     }
+}
+
+fn pid_of_worker(home: &Home) -> Option<Pid> {
+    let pid = fs::read_to_string(home.worker_pid()).ok()?.parse().ok();
+    pid.filter(|pid| *pid > 0).map(Pid::from_raw)
 }

@@ -15,7 +15,7 @@ const MAX_DEPENDENCIES_SHOWN: usize = 100;
 
 impl State {
     pub(crate) fn tasks(&self, query: &TasksQuery) -> Result<TasksPage, Fault> {
-        let since = query.since.map(|at| Instant(at.as_microsecond().try_into().unwrap_or(0)));
+        let since = query.since.map(dunlin_api::instant);
         let (first, cutoff) = (query.from_job.unwrap_or(JobId(0)), since.unwrap_or(Instant::NEVER));
         let (user, name) = (query.user.as_deref(), query.name.as_deref());
         let ids = match &query.jobs {

@@ -30,6 +30,10 @@ impl State {
             job.notes
                 .push("this job sees no GPU; ask for one with --gpus 1, or say --gpus 0".into());
         }
+        if job.submission.preemptible && !self.scheduler.has_gpu_reserve() {
+            job.notes
+                .push("no worker sets worker.gpu_reserve, so --preemptible changes nothing".into());
+        }
         Ok(job)
     }
 
@@ -57,6 +61,11 @@ impl State {
             ended: row.progress.ended.map(timestamp),
             time_limit: row.progress.time_limit.map(|limit| limit.as_secs_f64()),
             usage: row.usage,
+            notifications: if row.submission.notify.is_empty() {
+                Vec::new()
+            } else {
+                self.store.deliveries(row.id)?
+            },
             trouble: self.trouble.clone().filter(|_| row.progress.ended.is_none()),
             notes: Vec::new(),
             user: row.owner,

@@ -21,6 +21,7 @@ pub struct Sweep {
     pub workers: Vec<u32>,
     pub cpus: Vec<MilliCpus>,
     pub mem: Vec<Option<Bytes>>,
+    pub gpus: Vec<u16>,
     pub settings: Settings,
     /// Each key with the values that it takes in turn.
     pub overrides: Vec<(String, Vec<String>)>,
@@ -81,11 +82,17 @@ pub enum SweepError {
 impl Variant {
     pub(crate) fn new(settings: &Settings) -> Self {
         Self {
-            size: Size { workers: 1, cpus: MilliCpus::ONE, mem: None },
+            size: Size { workers: 1, cpus: MilliCpus::ONE, mem: None, gpus: 0 },
             settings: settings.clone(),
             overrides: BTreeMap::new(),
             labels: Vec::new(),
         }
+    }
+
+    fn fleet(&self) -> Fleet {
+        let mut fleet = Fleet::from(self.size);
+        fleet.set_gpu_reserve(self.settings.worker.gpu_reserve);
+        fleet
     }
 
     /// Makes of each variant one for each combination of the keys' values.
@@ -123,11 +130,15 @@ impl Sweep {
             variant.size.mem = *mem;
             Ok(mem.unwrap_or_default().to_string())
         })?;
+        variants = vary(variants, "gpus", &self.gpus, |variant, gpus| {
+            variant.size.gpus = *gpus;
+            Ok(gpus.to_string())
+        })?;
         Variant::overriding(variants, &self.overrides)
     }
 
     pub fn runs(&self) -> usize {
-        let sizes = [self.workers.len(), self.cpus.len(), self.mem.len()];
+        let sizes = [self.workers.len(), self.cpus.len(), self.mem.len(), self.gpus.len()];
         let settings = self.overrides.iter().map(|(_, values)| values.len());
         let lists =
             sizes.into_iter().chain(settings).chain([self.policies.len(), self.seeds.len()]);
@@ -145,7 +156,7 @@ impl Sweep {
         let variants = self.variants()?;
         let mut plans = Vec::new();
         for variant in &variants {
-            let fleet = Fleet::from(variant.size);
+            let fleet = variant.fleet();
             if !trace.jobs.iter().any(|job| fleet.fit(job).is_some()) {
                 return Err(SweepError::NothingFits(variant.size));
             }
@@ -170,7 +181,7 @@ impl Sweep {
         on_progress: &impl Fn(u64),
     ) -> Result<Run, SweepError> {
         let (size, settings) = (variant.size, Settings { policy, ..variant.settings.clone() });
-        let (fleet, mut done) = (size.into(), 0);
+        let (fleet, mut done) = (variant.fleet(), 0);
         let replayed = replay(trace, &fleet, &settings, seed, || {
             done += 1;
             if done % PROGRESS_STEP == 0 {

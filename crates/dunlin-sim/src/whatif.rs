@@ -157,7 +157,12 @@ impl Question {
                 Change::Workers(workers) => fleet.workers = *workers,
                 Change::Cpus(cpus) => fleet.set_cpus(*cpus),
                 Change::Mem(mem) => fleet.set_mem(*mem),
-                Change::Setting(key, value) => settings.set(key, value)?,
+                Change::Setting(key, value) => {
+                    settings.set(key, value)?;
+                    if key == "worker.gpu_reserve" {
+                        fleet.set_gpu_reserve(settings.worker.gpu_reserve);
+                    }
+                }
             }
         }
         Ok(Scenario { fleet, settings, changes: changes.iter().map(|it| it.label()).collect() })

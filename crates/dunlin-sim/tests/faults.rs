@@ -62,7 +62,7 @@ fn the_scenarios_reach_every_kind_of_trouble() {
     assert!(runs().any(|run| !run.frozen_for.is_zero()));
     assert!(runs().any(|run| !run.yields.is_empty()));
     assert!(runs().any(|run| run.reclaimed.cpu) && runs().any(|run| run.reclaimed.mem));
-    assert!(runs().any(|run| !run.gpus.is_empty()));
+    assert!(outcomes().any(|ended| matches!(ended.outcome, Outcome::Preempted { .. })));
     let histories = || clusters.iter().map(|cluster| &cluster.history);
     assert!(
         histories().any(|it| it.dispatched.len() > 20)
@@ -78,7 +78,13 @@ fn the_scenarios_reach_every_kind_of_trouble() {
 fn each_checker_notices_its_own_violation() {
     type Forgery = fn(&mut History, &mut Disk);
     let run_twice: Forgery = |history, _| history.runs.insert(0, history.runs[0].clone());
-    let forgeries: [(Checker, Forgery); 15] = [
+    let forgeries: [(Checker, Forgery); 17] = [
+        (checkers::only_borrowers_are_displaced, |history, _| {
+            history.acknowledged.iter_mut().for_each(|(_, spec)| spec.preemptible = false);
+        }),
+        (checkers::interactive_jobs_are_left_alone, |history, _| {
+            history.acknowledged.iter_mut().for_each(|(_, spec)| spec.interactive = true);
+        }),
         (checkers::cancelled_tasks_stay_so, |history, _| {
             let cancel =
                 |run: &Run| (Instant(0), run.attempt.job, run.attempt.task, Interruption::Cancel);
@@ -113,7 +119,7 @@ fn each_checker_notices_its_own_violation() {
         }),
     ];
     for (index, (check, forge)) in forgeries.into_iter().enumerate() {
-        let noticed = (0..20).map(faults::play).any(|mut cluster| {
+        let noticed = (0..60).map(faults::play).any(|mut cluster| {
             forge(&mut cluster.history, &mut cluster.disk);
             check(&cluster.history, &cluster.disk).is_err()
         });

@@ -32,6 +32,7 @@ fn sweep(
 ) -> Vec<Run> {
     let overrides = settings.split(' ').filter_map(|it| it.split_once('='));
     let sweep = Sweep {
+        gpus: vec![0],
         workers: vec![workers],
         cpus: vec![MilliCpus(cpus * 1000)],
         mem: vec![None],

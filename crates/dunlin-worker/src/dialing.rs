@@ -47,6 +47,7 @@ pub(crate) struct Route {
 pub(crate) struct Link {
     pub(crate) reports: UnboundedSender<wire::Reports>,
     pub(crate) epoch: u64,
+    pub(crate) place: Place,
     pub(crate) token: Option<Token>,
     /// Unless it is on the socket.
     pub(crate) remote: Option<Remote>,
@@ -150,7 +151,8 @@ impl Route {
         header(headers, SERVER_HEADER).into_iter().for_each(|active| self.learn(active));
         let epoch = header(headers, EPOCH_HEADER).unwrap_or(0);
         let (_held, let_go) = oneshot::channel();
-        let link = Link { reports, epoch, token: self.token.clone(), remote, _held };
+        let link =
+            Link { reports, epoch, place: place.clone(), token: self.token.clone(), remote, _held };
         Ok((link, Inbound { orders: answer?.into_inner(), let_go }))
     }
 
@@ -161,7 +163,7 @@ impl Route {
             }
             Place::Network(address) => {
                 let token = self.token.clone().ok_or(io::Error::other("there is no token"))?;
-                let stream = tls::dial(address, &token).await?;
+                let stream = tls::dial(address, &token, tls::HTTP_2).await?;
                 let own_ip = stream.get_ref().0.local_addr()?.ip();
                 let client = over(stream).await?;
                 Ok((client.clone(), Some(Remote { client, token, own_ip })))
@@ -204,10 +206,19 @@ async fn relay(
                     standbys.addresses.iter().for_each(|address| route.learn(address.clone()));
                 }
             }
+            let errand = |order: &wire::Order| {
+                if let Some(wire::order::Kind::Errand(it)) = &order.kind {
+                    Some(it.clone())
+                } else {
+                    None
+                }
+            };
+            let errands: Vec<_> = orders.iter().filter_map(errand).collect();
             let orders = orders.into_iter().filter_map(|order| decode_order(order).transpose());
             let orders =
                 orders.collect::<Result<_, _>>().map_err(|it| Status::internal(it.to_string()))?;
             events.send(Event::Orders(keeper, orders)).ok();
+            errands.into_iter().for_each(|errand| drop(events.send(Event::Errand(errand))));
         }
         Ok(())
     };

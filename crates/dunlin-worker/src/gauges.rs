@@ -18,6 +18,8 @@ pub(crate) struct Gauges {
     since: Option<Instant>,
     /// In this period, by the attempts that have exited.
     exited_cpu_seconds: f64,
+    /// Of the last period.
+    pub(crate) latest: wire::Gauges,
 }
 
 #[derive(Default)]
@@ -29,6 +31,8 @@ struct Gauge {
     mem: Bytes,
     /// The CPU time that earlier readings have counted.
     counted: f64,
+    /// If so, its first sample only says how much CPU time it had by then.
+    is_inherited: bool,
 }
 
 impl Gauges {
@@ -41,6 +45,11 @@ impl Gauges {
         self.attempts.insert(attempt, Gauge { at: now, ..Gauge::default() });
     }
 
+    pub(crate) fn inherit(&mut self, now: Instant, attempt: AttemptId) {
+        self.note_start(now, attempt);
+        self.attempts.entry(attempt).and_modify(|gauge| gauge.is_inherited = true);
+    }
+
     pub(crate) fn note_sample(
         &mut self,
         now: Instant,
@@ -51,18 +60,23 @@ impl Gauges {
         let Some(gauge) = self.attempts.get_mut(&attempt).filter(|gauge| gauge.at < now) else {
             return;
         };
+        if std::mem::take(&mut gauge.is_inherited) {
+            (gauge.cpu_seconds, gauge.counted) = (cpu_time.as_secs_f64(), cpu_time.as_secs_f64());
+        }
         gauge.cpus = (cpu_time.as_secs_f64() - gauge.cpu_seconds) / (now - gauge.at).as_secs_f64();
         (gauge.at, gauge.cpu_seconds, gauge.mem) = (now, cpu_time.as_secs_f64(), mem);
     }
 
     pub(crate) fn note_exit(&mut self, attempt: AttemptId, cpu_time: Option<Duration>) {
-        if let Some((gauge, cpu_time)) = self.attempts.remove(&attempt).zip(cpu_time) {
+        if let Some((gauge, cpu_time)) =
+            self.attempts.remove(&attempt).filter(|it| !it.is_inherited).zip(cpu_time)
+        {
             self.exited_cpu_seconds += cpu_time.as_secs_f64() - gauge.counted;
         }
     }
 
     /// Ends the period.
-    pub(crate) fn read(&mut self, now: Instant, predicted_peak: Option<Load>) -> wire::Gauges {
+    pub(crate) fn read(&mut self, now: Instant, predicted_peak: Option<Load>) {
         let period = (now - self.since.unwrap_or(now)).as_secs_f64().max(1e-3);
         let load = |cpus: f64, mem| Load { cpus: MilliCpus((cpus * 1000.0).round() as u64), mem };
         let (mut cpu_seconds, mut mem) = (std::mem::take(&mut self.exited_cpu_seconds), Bytes(0));
@@ -76,7 +90,12 @@ impl Gauges {
         }
         self.since = (cpu_seconds > 0.0 || !attempts.is_empty()).then_some(now);
         let used = Some(load(cpu_seconds / period, mem).into());
-        wire::Gauges { used, predicted_peak: predicted_peak.map(Into::into), attempts }
+        self.latest = wire::Gauges {
+            used,
+            predicted_peak: predicted_peak.map(Into::into),
+            attempts,
+            gpus: Vec::new(),
+        };
     }
 }
 
@@ -92,8 +111,10 @@ mod tests {
         let [long, brief] =
             [1, 2].map(|job| AttemptId { job: JobId(job), task: TaskIndex(0), number: 1 });
         let mut gauges = Gauges::default();
-        let read =
-            |gauges: &mut Gauges, seconds| gauges.read(at(seconds), None).used.unwrap().milli_cpus;
+        let read = |gauges: &mut Gauges, seconds| {
+            gauges.read(at(seconds), None);
+            gauges.latest.used.unwrap().milli_cpus
+        };
         [long, brief].into_iter().for_each(|attempt| gauges.note_start(at(0), attempt));
         gauges.note_sample(at(1), long, Duration::from_secs(1), Bytes(5));
         gauges.note_exit(brief, Some(Duration::from_millis(1500)));

@@ -10,7 +10,9 @@ use dunlin_core::{Loan, Pool, Shaping, WorkerSettings};
 use nix::sys::stat::{Mode, umask};
 
 use crate::dialing::{Place, Route};
+use crate::handover::Succession;
 use crate::machine::Machine;
+use crate::sys::take_inherited;
 use crate::worker::{Departure, Member, serve};
 
 /// On what terms a worker has its machine.
@@ -43,32 +45,44 @@ pub async fn run_own_worker(
     settings: WorkerSettings,
     shaping: Option<Shaping>,
     reviver: Option<Command>,
+    succession: Succession,
 ) -> anyhow::Result<()> {
     // Out of reach of a Ctrl-C or hang-up that is meant for the server.
     nix::unistd::setsid().ok();
     prepare()?;
     let route = Route { places: vec![Place::Socket(home.clone())], token: None };
     let machine = Machine::discover(None, &settings)?;
-    let stay = Stay::default();
-    serve(&Member { home, identity, machine, settings, shaping, route, stay }, reviver)
-        .await
-        .map(drop)
+    let (stay, handover) = (Stay::default(), succession.read(&machine)?);
+    if !succession.is_rehearsal {
+        serve(
+            &Member { home, lock: None, identity, machine, settings, shaping, route, stay },
+            reviver,
+            handover,
+        )
+        .await?;
+    }
+    Ok(())
 }
 
 /// Serves the cluster until it is signalled or refused, or its stay is over. `home` may be shared
 /// with other workers. Without one it keeps nothing, and can't be recognised if it comes back.
 pub async fn run_remote_worker(
     home: Option<Home>,
-    stay: Stay,
+    mut stay: Stay,
     name: Option<String>,
-    addresses: Vec<String>,
-    token: Token,
+    (addresses, token): (Vec<String>, Token),
     settings: WorkerSettings,
     shaping: Option<Shaping>,
+    succession: Succession,
 ) -> anyhow::Result<()> {
     umask(Mode::from_bits_truncate(0o077));
     prepare()?;
     let machine = Machine::discover(name, &settings)?;
+    let mut handover = succession.read(&machine)?;
+    if succession.is_rehearsal {
+        return Ok(());
+    }
+    stay.ends = handover.as_ref().map_or(stay.ends, |handover| handover.stay_ends);
     let scratch;
     let home = match home {
         Some(home) => home.of_worker(&machine.name),
@@ -78,7 +92,10 @@ pub async fn run_remote_worker(
         }
     };
     home.create().with_context(|| format!("cannot create {}", home.dir().display()))?;
-    let lock = home.worker_lock()?;
+    let lock = match handover.as_ref().and_then(|handover| handover.home_lock) {
+        Some(lock) => take_inherited(lock)?.into(),
+        None => home.worker_lock()?,
+    };
     ensure!(
         lock.try_lock().is_ok(),
         "a worker called {} is running here already; give this one another --name",
@@ -86,9 +103,17 @@ pub async fn run_remote_worker(
     );
     let route =
         Route { places: addresses.into_iter().map(Place::Network).collect(), token: Some(token) };
-    let member =
-        Member { identity: home.identity()?, home, machine, settings, shaping, route, stay };
-    while serve(&member, None).await? == Departure::Dismissed {
+    let member = Member {
+        identity: home.identity()?,
+        home,
+        lock: Some(lock),
+        machine,
+        settings,
+        shaping,
+        route,
+        stay,
+    };
+    while serve(&member, None, handover.take()).await? == Departure::Dismissed {
         tracing::warn!(
             "the server had given up this worker's tasks, so they were killed; joining again"
         );

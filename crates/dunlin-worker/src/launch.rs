@@ -1,5 +1,8 @@
-//! What a worker and its launchers say to each other. Both are the same binary, so this may
-//! change freely.
+//! What a worker and its launchers say to each other.
+//!
+//! A [`Setup`] and a [`Launch`] only go to the same binary, and may change freely. The rest also
+//! passes between a worker that has restarted and the launchers of an earlier release. So it is only
+//! added to, and each end passes over what it doesn't know.
 
 use std::ops::Range;
 use std::os::fd::RawFd;
@@ -53,6 +56,9 @@ pub(crate) enum Instruction {
     Freeze,
     Thaw,
     Yield(bool),
+    Admit(Box<Guest>),
+    /// Nobody is at the terminal of the guest with this key any more.
+    Dismiss(u64),
     /// The longest time between samples, from now on.
     Pace(Duration),
     /// Exit, since there are more idle launchers than are worth keeping.
@@ -65,8 +71,20 @@ pub(crate) enum Notice {
     Sample(Load, Duration),
     /// The script has asked for it.
     Requeue,
+    /// With its key.
+    GuestExit(u64, Outcome),
     /// The attempt's last process is gone, and the launcher is free.
     Exit(Outcome, Usage),
+}
+
+/// One more process in a running attempt, on a terminal of its own.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Guest {
+    pub(crate) key: u64,
+    /// If there are none, it is the job's `SHELL`.
+    pub(crate) arguments: Vec<String>,
+    pub(crate) terminal: PathBuf,
+    pub(crate) term: String,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -84,6 +102,8 @@ pub(crate) struct Launch {
     pub(crate) mem: Option<Bytes>,
     /// Whether it is on reclaimed memory.
     pub(crate) is_evictable: bool,
+    /// It takes the place of all three streams.
+    pub(crate) terminal: Option<PathBuf>,
     pub(crate) stdout: Destination,
     /// `None` if it goes where standard output does.
     pub(crate) stderr: Option<Destination>,
@@ -151,6 +171,7 @@ impl Launch {
             cpus: request.cpus,
             mem: Some(request.mem).filter(|mem| mem.0 > 0),
             is_evictable,
+            terminal: None,
             stderr: (stderr.named.is_none() || stderr.named != stdout.named).then_some(stderr),
             stdout,
         }
@@ -164,7 +185,8 @@ fn environment(
     seat: &Seat,
 ) -> Vec<String> {
     let (command, subject) = (&assignment.command, assignment.subject(attempt, &seat.machine.name));
-    let gpus: Vec<_> = seat.gpus.iter().map(|gpu| &*seat.machine.gpus[usize::from(*gpu)]).collect();
+    let gpus: Vec<_> =
+        seat.gpus.iter().map(|gpu| &*seat.machine.gpus.devices[usize::from(*gpu)]).collect();
     let mut ours = vec![
         format!("DUNLIN_JOB_ID={}", attempt.job),
         format!("DUNLIN_TASK_ID={}", subject.number),
@@ -173,6 +195,11 @@ fn environment(
         format!("CUDA_VISIBLE_DEVICES={}", gpus.join(",")),
         seat.marker.into(),
     ];
+    // CUDA would count the fastest first, and the driver doesn't.
+    ours.extend(
+        (!gpus.is_empty() && seat.machine.gpus.driver.is_some())
+            .then(|| "CUDA_DEVICE_ORDER=PCI_BUS_ID".into()),
+    );
     ours.extend(subject.line.map(|line| format!("DUNLIN_LINE={line}")));
     ours.extend(subject.slurm.iter().flat_map(|names| slurm_variables(names, attempt, &gpus)));
     if let Some(leader) = command.hosts.first() {

@@ -11,14 +11,18 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::Signal;
 use nix::sys::wait::waitpid;
 use nix::unistd::Pid;
+use serde::{Deserialize, Serialize};
 use tokio::io::AsyncWriteExt;
-use tokio::net::unix::OwnedWriteHalf;
+use tokio::net::UnixStream;
+use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::sync::mpsc::UnboundedSender;
 
 use crate::cgroup::Cgroup;
-use crate::frames::{Frames, frame, helper};
-use crate::launch::{Instruction, Launch, QUICKEST_PACE, Setup};
+use crate::frames::{Unread, frame, helper, read_some};
+use crate::handover::Bequest;
+use crate::launch::{Instruction, Launch, Notice, QUICKEST_PACE, Setup};
 use crate::processes::{children, continue_descendants, descendants, signal_all, stop_descendants};
+use crate::sys::take_inherited;
 use crate::worker::Event;
 
 const MAX_IDLE: usize = 32;
@@ -33,11 +37,32 @@ struct Launcher {
     pace: Duration,
     /// Whether we have stopped its attempt's processes ourselves.
     is_bypassed: bool,
+    unread: Unread,
+    /// If so it may be of an earlier release, and gets no other attempt.
+    is_inherited: bool,
+}
+
+/// What a restart in place carries over.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Legacy {
+    open_files: u64,
+    launchers: Vec<Inherited>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Inherited {
+    pid: i32,
+    socket: RawFd,
+    attempt: Option<AttemptId>,
+    is_bypassed: bool,
+    unread: Unread,
 }
 
 pub(crate) struct Launchers {
     all: BTreeMap<Pid, Launcher>,
     idle: Vec<Pid>,
+    /// Inherited ones that have come free.
+    spent: Vec<Pid>,
     busy: HashMap<AttemptId, Pid>,
     events: UnboundedSender<Event>,
     host: String,
@@ -63,6 +88,7 @@ impl Launchers {
         Ok(Self {
             all: BTreeMap::new(),
             idle: Vec::new(),
+            spent: Vec::new(),
             busy: HashMap::new(),
             events,
             host,
@@ -71,6 +97,46 @@ impl Launchers {
             open_files,
             lease_timer,
         })
+    }
+
+    pub(crate) fn legacy<'a>(&'a self, bequest: &mut Bequest<'a>) -> Legacy {
+        let launchers = self.all.iter().map(|(pid, it)| Inherited {
+            pid: pid.as_raw(),
+            socket: bequest.leave(it.control.as_ref()),
+            attempt: it.attempt,
+            is_bypassed: it.is_bypassed,
+            unread: it.unread.clone(),
+        });
+        Legacy { open_files: self.open_files, launchers: launchers.collect() }
+    }
+
+    pub(crate) fn inherit(&mut self, legacy: Legacy) -> io::Result<()> {
+        self.open_files = legacy.open_files;
+        for Inherited { pid, socket, attempt, is_bypassed, unread } in legacy.launchers {
+            let (pid, socket) =
+                (Pid::from_raw(pid), UnixStream::from_std(take_inherited(socket)?.into())?);
+            let launcher = self.listen_to(pid, socket.into_split());
+            self.all.insert(
+                pid,
+                Launcher { attempt, is_bypassed, unread, is_inherited: true, ..launcher },
+            );
+            match attempt {
+                Some(attempt) => drop(self.busy.insert(attempt, pid)),
+                None => self.spent.push(pid),
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns the notices that these bytes complete.
+    pub(crate) fn hear(&mut self, pid: Pid, bytes: &[u8]) -> Vec<Notice> {
+        let Some(Launcher { unread, .. }) = self.all.get_mut(&pid) else { return Vec::new() };
+        unread.add(bytes);
+        std::iter::from_fn(|| unread.next()).collect()
+    }
+
+    pub(crate) fn pid_of(&self, attempt: AttemptId) -> Option<Pid> {
+        self.busy.get(&attempt).copied()
     }
 
     pub(crate) async fn launch(&mut self, attempt: AttemptId, launch: Launch) -> io::Result<()> {
@@ -109,14 +175,14 @@ impl Launchers {
         }
     }
 
-    /// Returns whose it is, and the sample before it.
-    pub(crate) async fn note_sample(&mut self, pid: Pid, used: Load) -> Option<(AttemptId, Load)> {
+    /// Returns the sample before it.
+    pub(crate) async fn note_sample(&mut self, pid: Pid, used: Load) -> Option<Load> {
         let pace = QUICKEST_PACE * self.busy.len().div_ceil(SAMPLES_PER_SECOND).max(1) as u32;
         let launcher = self.all.get_mut(&pid)?;
         if std::mem::replace(&mut launcher.pace, pace) != pace {
             launcher.control.write_all(&frame(&Instruction::Pace(pace))).await.ok();
         }
-        Some((launcher.attempt?, std::mem::replace(&mut launcher.used, used)))
+        Some(std::mem::replace(&mut launcher.used, used))
     }
 
     /// As of each attempt's latest sample.
@@ -147,16 +213,17 @@ impl Launchers {
         let attempt = launcher.attempt.take()?;
         (launcher.used, launcher.is_bypassed) = (Load::default(), false);
         self.busy.remove(&attempt);
-        self.idle.push(pid);
+        if launcher.is_inherited { &mut self.spent } else { &mut self.idle }.push(pid);
         Some(attempt)
     }
 
     /// Each then exits, and is buried like any other.
     pub(crate) async fn retire_surplus(&mut self) {
-        while self.idle.len() > MAX_IDLE
-            && let Some(launcher) = self.idle.pop().and_then(|pid| self.all.get_mut(&pid))
-        {
-            launcher.control.write_all(&frame(&Instruction::Retire)).await.ok();
+        let surplus = self.idle.drain(MAX_IDLE.min(self.idle.len())..);
+        for pid in surplus.chain(self.spent.drain(..)) {
+            if let Some(launcher) = self.all.get_mut(&pid) {
+                launcher.control.write_all(&frame(&Instruction::Retire)).await.ok();
+            }
         }
     }
 
@@ -205,18 +272,23 @@ impl Launchers {
             lease_timer: self.lease_timer,
         };
         control.write_all(&frame(&setup)).await.ok();
-        tokio::spawn(relay(pid, notices, self.events.clone()));
-        self.all.insert(
-            pid,
-            Launcher {
-                control,
-                attempt: None,
-                used: Load::default(),
-                pace: QUICKEST_PACE,
-                is_bypassed: false,
-            },
-        );
+        let launcher = self.listen_to(pid, (notices, control));
+        self.all.insert(pid, launcher);
         Ok(pid)
+    }
+
+    fn listen_to(&self, pid: Pid, (notices, control): (OwnedReadHalf, OwnedWriteHalf)) -> Launcher {
+        tokio::spawn(relay(pid, notices, self.events.clone()));
+        let (used, unread) = Default::default();
+        Launcher {
+            control,
+            attempt: None,
+            used,
+            pace: QUICKEST_PACE,
+            is_bypassed: false,
+            unread,
+            is_inherited: false,
+        }
     }
 }
 
@@ -229,9 +301,10 @@ fn leaf_name(launcher: Pid) -> String {
     format!("launcher-{launcher}")
 }
 
-async fn relay(pid: Pid, mut notices: Frames, events: UnboundedSender<Event>) {
-    while let Some(notice) = notices.next().await {
-        events.send(Event::Notice(pid, notice)).ok();
+/// It holds back no byte, so that a restart loses none.
+async fn relay(pid: Pid, mut notices: OwnedReadHalf, events: UnboundedSender<Event>) {
+    while let Some(bytes) = read_some(&mut notices).await {
+        events.send(Event::Heard(pid, bytes)).ok();
     }
     events.send(Event::LauncherDied(pid)).ok();
 }

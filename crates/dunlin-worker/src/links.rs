@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use dunlin_api::protocol::{encode_report, wire};
+use dunlin_api::protocol::{TUNNEL_PATH, encode_report, wire};
+use dunlin_api::tunnel::{Line, Pipe};
 use dunlin_api::{Token, wall_clock};
 use dunlin_core::{Dispatchers, Instant, Keeper, Report};
 use tokio::sync::mpsc::UnboundedSender;
@@ -82,6 +83,28 @@ impl Links {
     pub(crate) fn send_gauges(&self, gauges: wire::Gauges) {
         let message = wire::Reports { gauges: Some(gauges), ..Default::default() };
         self.open.get(&Keeper::Server).and_then(|link| link.reports.send(message).ok());
+    }
+
+    /// Says why an errand was not done.
+    pub(crate) fn refuse(&self, errand: u64, message: String) {
+        let message = wire::Reports {
+            refusals: vec![wire::Refusal { errand, message }],
+            ..Default::default()
+        };
+        self.open.get(&Keeper::Server).and_then(|link| link.reports.send(message).ok());
+    }
+
+    /// Opens our end of an errand's tunnel, on a connection of its own to the server.
+    pub(crate) fn dial_back(&self, errand: u64) -> impl Future<Output = Option<Pipe>> + use<> {
+        let server =
+            self.open.get(&Keeper::Server).map(|link| (link.place.clone(), link.token.clone()));
+        async move {
+            let line = match server? {
+                (Place::Socket(home), _) => Line::local(&home).await,
+                (Place::Network(address), token) => Line::remote(&address, &token?).await,
+            };
+            line.ok()?.upgrade(&format!("{TUNNEL_PATH}{errand}"), Vec::new()).await.ok()
+        }
     }
 
     fn dial(&mut self, keeper: Keeper, route: Route) {

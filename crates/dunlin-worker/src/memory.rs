@@ -24,10 +24,16 @@ pub(crate) struct MemoryWatch {
 }
 
 impl MemoryWatch {
-    pub(crate) fn new(capacity: Bytes, tree: Option<Cgroup>) -> std::io::Result<Self> {
-        tree.iter().try_for_each(|tree| tree.limit_memory(capacity))?;
+    /// An inherited tree may hold more than a capacity that has been lowered, and would kill for it.
+    pub(crate) fn new(
+        capacity: Bytes,
+        tree: Option<Cgroup>,
+        is_inherited: bool,
+    ) -> std::io::Result<Self> {
+        tree.iter().filter(|_| !is_inherited).try_for_each(|tree| tree.limit_memory(capacity))?;
+        let limit = if is_inherited { Bytes(0) } else { capacity };
         let last_check = Instant(0);
-        Ok(Self { capacity, tree, limit: capacity, last_check, is_stale: true, is_short: false })
+        Ok(Self { capacity, tree, limit, last_check, is_stale: true, is_short: false })
     }
 
     pub(crate) fn due<C: Clone>(&self, node: &Node<C>) -> Option<Instant> {
@@ -69,14 +75,14 @@ impl MemoryWatch {
                 launchers.fresh_samples().for_each(|(id, it)| node.handle_sample(now, id, it, out));
             }
             node.handle_pressure(now, memory, out);
-            self.allow_for(node.memory_in_eviction());
+            self.allow_for(node.memory_in_eviction(), node.booked_memory());
         }
     }
 
     /// A process that is dying still holds memory, but the kernel no longer counts it as one that it
     /// could kill. If the tree reached its limit just then, the kernel would take a booked task.
-    fn allow_for(&mut self, dying: Bytes) {
-        let limit = Bytes(self.capacity.0 + dying.0);
+    fn allow_for(&mut self, dying: Bytes, booked: Bytes) {
+        let limit = Bytes(self.capacity.max(booked).0 + dying.0);
         if limit != self.limit && self.tree.iter().all(|tree| tree.limit_memory(limit).is_ok()) {
             self.limit = limit;
         }

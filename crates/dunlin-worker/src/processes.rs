@@ -5,6 +5,7 @@ use std::fs;
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
+use procfs::process::Process;
 
 pub(crate) fn children(parent: Pid) -> Vec<Pid> {
     let threads = fs::read_dir(format!("/proc/{parent}/task")).into_iter().flatten().flatten();
@@ -21,6 +22,13 @@ pub(crate) fn descendants(ancestor: Pid) -> Vec<Pid> {
         next += 1;
     }
     found
+}
+
+/// From its parent up. There are none if there is no such process.
+pub(crate) fn ancestors(pid: Pid) -> impl Iterator<Item = Pid> {
+    let parent =
+        |pid: &Pid| Some(Pid::from_raw(Process::new(pid.as_raw()).ok()?.stat().ok()?.ppid));
+    std::iter::successors(parent(&pid), parent)
 }
 
 /// Leaves out 0, which is how a process of another pid namespace is listed, and which `kill`

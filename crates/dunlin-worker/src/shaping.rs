@@ -24,10 +24,12 @@ use crate::worker::Event;
 
 const RESTART_AFTER: Duration = Duration::from_secs(2);
 
+/// An attempt's owner, and what it needs at full speed.
+pub(crate) type Needs = (String, Ways<Rate>);
+
 pub(crate) struct Shaper {
     settings: Shaping,
-    /// Each attempt's owner, and its needs.
-    attempts: HashMap<AttemptId, (String, Ways<Rate>)>,
+    pub(crate) attempts: HashMap<AttemptId, Needs>,
     situation: watch::Sender<Situation>,
     pub(crate) traffic: Traffic,
     process: Option<(Child, AbortOnDropHandle<()>)>,
@@ -35,21 +37,27 @@ pub(crate) struct Shaper {
 }
 
 impl Shaper {
-    /// Returns once the links are shaped.
-    pub(crate) async fn start(
+    pub(crate) fn new(
         settings: Shaping,
+        attempts: HashMap<AttemptId, Needs>,
         events: UnboundedSender<Event>,
-    ) -> anyhow::Result<Self> {
-        let (attempts, situation, traffic) = Default::default();
-        let mut shaper = Self { settings, attempts, situation, traffic, process: None, events };
-        let mut findings = shaper.spawn().context("cannot start a shaper")?;
+    ) -> Self {
+        let (situation, traffic) = Default::default();
+        let shaper = Self { settings, attempts, situation, traffic, process: None, events };
+        shaper.count_tasks();
+        shaper
+    }
+
+    /// Returns once the links are shaped.
+    pub(crate) async fn start(&mut self) -> anyhow::Result<()> {
+        let mut findings = self.spawn().context("cannot start a shaper")?;
         match findings.next::<Finding>().await {
-            Some(Ok(traffic)) => shaper.traffic = traffic,
+            Some(Ok(traffic)) => self.traffic = traffic,
             Some(Err(cause)) => bail!(cause),
             None => bail!("the shaper died as it started"),
         }
-        tokio::spawn(relay(findings, shaper.events.clone()));
-        Ok(shaper)
+        tokio::spawn(relay(findings, self.events.clone()));
+        Ok(())
     }
 
     /// After an [`Event::ShaperDied`]. The new one clears up after the last.
@@ -112,7 +120,7 @@ impl Shaper {
         let child = command.process_group(0).spawn()?;
         let informer = tokio::spawn(inform(control, self.situation.subscribe()));
         self.process = Some((child, AbortOnDropHandle::new(informer)));
-        Ok(findings)
+        Ok(Frames::new(findings))
     }
 }
 

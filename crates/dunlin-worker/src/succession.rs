@@ -54,7 +54,7 @@ impl Tenure {
 
         let (high, low) = uuid::Uuid::new_v4().as_u64_pair();
         let incarnation = Incarnation(high ^ low);
-        let marker = format!("{MARKER_VARIABLE}={:016x}", incarnation.0);
+        let marker = marker_of(incarnation);
         let tree =
             use_cgroups.then(|| create_tree(&format!("dunlin-{:016x}", incarnation.0))).flatten();
         let will = serde_json::to_vec(&Will { marker: marker.clone(), tree: tree.clone() })?;
@@ -64,11 +64,20 @@ impl Tenure {
         Ok(Self { incarnation, marker, tree, lock })
     }
 
+    /// After a restart in place.
+    pub(crate) fn go_on(incarnation: Incarnation, tree: Option<Cgroup>, lock: File) -> Self {
+        Self { incarnation, marker: marker_of(incarnation), tree, lock }
+    }
+
     /// Call it when no task is left.
     pub(crate) fn end(self) {
         self.tree.inspect(Cgroup::destroy);
         self.lock.set_len(0).ok();
     }
+}
+
+fn marker_of(incarnation: Incarnation) -> String {
+    format!("{MARKER_VARIABLE}={:016x}", incarnation.0)
 }
 
 /// Returns whether it found any.

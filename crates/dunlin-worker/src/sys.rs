@@ -10,13 +10,14 @@ use std::process::ExitStatus;
 use std::time::Duration;
 use std::{fs, ptr};
 
+use dunlin_api::account::Owner;
 use dunlin_core::Bytes;
 use nix::errno::Errno;
 use nix::fcntl::OFlag;
 use nix::sys::signal::Signal;
+use nix::sys::timerfd::TimerFd;
 use nix::unistd::Pid;
-
-use crate::launcher::owner::Owner;
+use tokio::io::unix::AsyncFd;
 
 /// `libc` has this as an `int`, which it overflows.
 const CLONE_INTO_CGROUP: u64 = 1 << 33;
@@ -46,6 +47,25 @@ pub(crate) fn take_inherited(fd: RawFd) -> io::Result<OwnedFd> {
     }
 }
 
+/// The same for a timer, which stays open to our own children.
+pub(crate) fn take_inherited_timer(fd: RawFd) -> TimerFd {
+    // SAFETY: the predecessor has left it open, and nothing else in this process knows of it.
+    unsafe { TimerFd::from_raw_fd(fd) }
+}
+
+/// For one that doesn't block.
+pub(crate) fn watch_file(file: File) -> io::Result<AsyncFd<File>> {
+    // SAFETY: a `File` owns its descriptor, and keeps that one for life.
+    Ok(unsafe { AsyncFd::register(file) }?)
+}
+
+/// Linux then sends SIGWINCH to whoever is in the foreground.
+pub(crate) fn resize(terminal: BorrowedFd, rows: u16, columns: u16) {
+    let size = libc::winsize { ws_row: rows, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 };
+    // SAFETY: the request takes a `winsize`, which outlives the call.
+    unsafe { libc::ioctl(terminal.as_raw_fd(), libc::TIOCSWINSZ, &raw const size) };
+}
+
 /// An ignored signal stays ignored across `exec`, so a `nohup` or `&` above the server would
 /// otherwise reach every task.
 pub(crate) fn restore_default_signals() {
@@ -73,6 +93,8 @@ pub(crate) struct Exec<'a> {
     pub(crate) arguments: &'a [CString],
     pub(crate) environment: &'a [CString],
     pub(crate) stdio: [BorrowedFd<'a>; 3],
+    /// Whether standard input is to be its controlling terminal.
+    pub(crate) has_terminal: bool,
     /// A v2 cgroup's directory, to be born in.
     pub(crate) cgroup_dir: Option<BorrowedFd<'a>>,
     /// Files to which the child writes `0`, to join cgroups that it was not born in.
@@ -190,7 +212,8 @@ fn become_program(child: &Child) -> ! {
             })
             // A change of user would clear it.
             && libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL) != -1
-            && exec.stdio.iter().zip(0..).all(|(from, to)| libc::dup2(from.as_raw_fd(), to) != -1);
+            && exec.stdio.iter().zip(0..).all(|(from, to)| libc::dup2(from.as_raw_fd(), to) != -1)
+&& (!exec.has_terminal || libc::ioctl(0, libc::TIOCSCTTY, 0) != -1);
         if prepared {
             let mut none = MaybeUninit::uninit();
             libc::sigemptyset(none.as_mut_ptr());

@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use dunlin_api::protocol::{CHUNK_BYTES, wire};
 use dunlin_core::{AttemptId, Ended, Outcome, Report, Started, Usage};
+use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::{Semaphore, watch};
 use tokio::time::sleep;
@@ -17,7 +18,7 @@ use tokio_util::task::AbortOnDropHandle;
 use tonic::{Code, Status};
 
 use crate::dialing::{Remote, signed};
-use crate::launch::{Destination, Launch};
+use crate::launch::Launch;
 use crate::worker::Event;
 
 /// Between looks at an attempt's files. It doubles while they don't grow.
@@ -54,8 +55,19 @@ struct Upload {
     has_ended: watch::Sender<bool>,
     /// The result, once it has been kept from a keeper.
     held: Option<Ended>,
-    files: Vec<PathBuf>,
+    files: Files,
     _task: AbortOnDropHandle<()>,
+}
+
+/// Each with whether it is of standard error.
+type Files = Vec<(bool, PathBuf)>;
+
+/// What a restart in place carries over. The server says how much of each file it has.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Legacy {
+    /// With whether the attempt has ended.
+    open: Vec<(AttemptId, Files, bool)>,
+    failures: Vec<(AttemptId, String)>,
 }
 
 impl Uploads {
@@ -78,17 +90,44 @@ impl Uploads {
 
     /// Call it before the launch.
     pub(crate) fn begin(&mut self, attempt: AttemptId, launch: &Launch) {
-        let stream = |(of_stderr, destination): (bool, Option<&Destination>)| {
-            let path = destination?.kept.clone()?;
-            // It would be of another cluster's job.
-            fs::remove_file(&path).ok();
+        let streams = [(false, Some(&launch.stdout)), (true, launch.stderr.as_ref())];
+        let files: Files = streams
+            .into_iter()
+            .filter_map(|(of_stderr, to)| Some((of_stderr, to?.kept.clone()?)))
+            .collect();
+        // It would be of another cluster's job.
+        files.iter().for_each(|(_, path)| drop(fs::remove_file(path)));
+        self.follow(attempt, files);
+    }
+
+    pub(crate) fn legacy(&self) -> Legacy {
+        Legacy {
+            open: self
+                .open
+                .iter()
+                .map(|(id, it)| (*id, it.files.clone(), *it.has_ended.borrow()))
+                .collect(),
+            failures: self.failures.clone().into_iter().collect(),
+        }
+    }
+
+    pub(crate) fn inherit(&mut self, Legacy { open, failures }: Legacy) {
+        self.failures.extend(failures);
+        for (attempt, files, has_ended) in open {
+            self.follow(attempt, files);
+            if has_ended {
+                self.note_exit(attempt, None);
+            }
+        }
+    }
+
+    fn follow(&mut self, attempt: AttemptId, files: Files) {
+        let stream = |(of_stderr, path): (bool, PathBuf)| {
             let (identity, attempt) = (self.identity.clone(), Some(attempt.into()));
             let label = wire::Chunk { identity, attempt, of_stderr, ..wire::Chunk::default() };
-            Some(Stream { label, path, delivered: 0, is_confirmed: true })
+            Stream { label, path, delivered: 0, is_confirmed: true }
         };
-        let streams = [(false, Some(&launch.stdout)), (true, launch.stderr.as_ref())];
-        let streams: Vec<_> = streams.into_iter().filter_map(stream).collect();
-        let files = streams.iter().map(|stream| stream.path.clone()).collect();
+        let streams = files.iter().cloned().map(stream).collect();
         let (has_ended, events) = (watch::Sender::new(false), self.events.clone());
         let sent = keep_sending(
             streams,
@@ -121,9 +160,13 @@ impl Uploads {
         if let Err(failure) = sent {
             self.failures.insert(attempt, failure);
         } else if self.tidies {
-            files.iter().for_each(|file| drop(fs::remove_file(file)));
+            files.iter().for_each(|(_, file)| drop(fs::remove_file(file)));
             let is_last = self.open.keys().all(|other| other.job != attempt.job);
-            files.first().and_then(|file| file.parent()).filter(|_| is_last).map(fs::remove_dir);
+            files
+                .first()
+                .and_then(|(_, file)| file.parent())
+                .filter(|_| is_last)
+                .map(fs::remove_dir);
         }
         held
     }

@@ -9,11 +9,13 @@ use dunlin_core::units::parse_duration;
 use jiff::Timestamp;
 
 use crate::commands::{
-    DashboardOptions, DemoOptions, DispatcherOptions, NetCommand, OwnWorkerOptions, PoolCommand,
-    ServerOptions, Simulation, SnakemakeCommand, StoreCommand, TokenCommand, WhatIfOptions,
-    WorkerOptions,
+    AttachOptions, DashboardOptions, DemoOptions, DispatcherOptions, Inside, NetCommand,
+    OwnWorkerOptions, PoolCommand, RestartOptions, RunOptions, ServerOptions, Simulation,
+    SnakemakeCommand, StoreCommand, TokenCommand, WhatIfOptions, WorkerOptions,
 };
+use crate::interactive::Forward;
 use crate::job_options::{JobOptions, check_array};
+use crate::outlook::Deadline;
 use crate::selection::Selection;
 
 /// A batch scheduler for machines that people share.
@@ -30,7 +32,7 @@ pub(crate) struct Cli {
 #[command(defer = true)]
 pub(crate) enum Command {
     /// Submit a job, stream its output, and exit as it did. Ctrl-C cancels it
-    Run(JobOptions),
+    Run(RunOptions),
     /// Submit a job, and print its id once it is on disk
     Submit {
         #[command(flatten)]
@@ -72,6 +74,16 @@ pub(crate) enum Command {
     Why(OneJob),
     /// Print a job's output, task by task
     Logs(LogsOptions),
+    /// Open a shell inside a running job of yours, with its GPUs, variables and limits
+    Attach(AttachOptions),
+    /// Reach ports that a job of yours listens on, from this machine
+    Forward {
+        #[command(flatten)]
+        inside: Inside,
+        /// The job's port, and the one to use here if not the same
+        #[arg(required = true, value_name = "[LOCAL:]PORT")]
+        ports: Vec<Forward>,
+    },
     /// Wait for jobs to end, and exit 0 only if all succeeded
     Wait(ManyJobs),
     /// End jobs. Their tasks get SIGTERM, and SIGKILL 10 s later
@@ -135,6 +147,8 @@ pub(crate) enum Command {
         #[arg(long)]
         now: bool,
     },
+    /// Have the server and then each worker become the binary that is now on its disk. Tasks keep running
+    Restart(RestartOptions),
     /// Run the server in the foreground
     Server(ServerOptions),
     /// Join this machine to a cluster, with DUNLIN_TOKEN or --token-file
@@ -145,6 +159,9 @@ pub(crate) enum Command {
     Drain {
         /// Its name, as `status` shows it
         worker: String,
+        /// Until then, still start what should end in time, such as 6h or "2027-01-31 09:00"
+        #[arg(long, value_name = "TIME|DURATION", value_parser = Deadline::parse)]
+        by: Option<Deadline>,
     },
     /// Open a worker that is drained or in quarantine
     Undrain {
@@ -181,6 +198,9 @@ pub(crate) enum Command {
     /// What a worker puts above each attempt
     #[command(hide = true)]
     Launcher,
+    /// What a server starts, to run a user's command that notifies
+    #[command(hide = true)]
+    Envoy,
     /// What enforces a worker's shares of the network
     #[command(hide = true)]
     Shaper { settings: String },

@@ -1,12 +1,12 @@
 //! What there is to say of one job and its attempts, for `show` and the dashboard alike.
 
-use dunlin_api::{Attempt, Job, Reason};
+use dunlin_api::{Attempt, Delivery, Job, Occasion, Reason};
 use dunlin_core::{Bytes, JobId, JobState, Resource};
 
 use crate::outlook::in_full;
 use crate::text::{command_line, ending, local_time, seconds, span, task_counts, task_label};
 
-/// Of its failures, and of its yields.
+/// Of its failures, of its yields, and of its notifications.
 const MOST_LISTED: usize = 10;
 
 /// Labels and values.
@@ -58,7 +58,27 @@ pub(crate) fn facts(job: &Job) -> Vec<(&'static str, String)> {
         .chain(in_full(&job.outlook))
         .chain(yields)
         .chain(failures)
+        .chain(
+            job.notifications
+                .iter()
+                .rev()
+                .take(MOST_LISTED)
+                .rev()
+                .map(|it| ("notified", delivery(it))),
+        )
         .collect()
+}
+
+fn delivery(Delivery { event, delivered, failure, next_try, .. }: &Delivery) -> String {
+    match (failure, next_try) {
+        _ if *delivered => event.clone(),
+        (None, _) => format!("{event}: on its way"),
+        (Some(failure), Some(at)) => format!(
+            "{event}: not yet, as the command failed ({failure}); next try at {}",
+            local_time(*at)
+        ),
+        (Some(failure), None) => format!("{event}: never, as the command kept failing ({failure})"),
+    }
 }
 
 /// As they would be typed, since that is how they would be changed.
@@ -66,7 +86,12 @@ fn options(job: &Job) -> String {
     let asked = &job.submission;
     let mut options = vec![format!("--cpus {}", asked.cpus.unwrap_or(1.0))];
     options.extend(asked.mem.map(|mem| format!("--mem {}", Bytes(mem))));
-    options.extend(asked.gpus.map(|gpus| format!("--gpus {gpus}")));
+    let model = asked.gpu_model.as_ref().map_or(String::new(), |model| format!("{model}:"));
+    options.extend(
+        asked.gpus.map(|gpus| format!("--gpus {}", command_line(&[format!("{model}{gpus}")]))),
+    );
+    options.extend(asked.gpu_mem.map(|mem| format!("--gpu-mem {}", Bytes(mem))));
+    options.extend(asked.preemptible.then(|| "--preemptible".into()));
     options.extend(asked.send.map(|rate| format!("--send {rate}")));
     options.extend(asked.receive.map(|rate| format!("--receive {rate}")));
     options
@@ -95,6 +120,9 @@ fn options(job: &Job) -> String {
     );
     options.extend(asked.gang.then(|| "--gang".into()));
     options.extend(asked.no_requeue.then(|| "--no-requeue".into()));
+    options.extend(asked.terminal.map(|_| "--pty".into()));
+    let occasions: Vec<_> = asked.notify.iter().map(Occasion::to_string).collect();
+    options.extend((!occasions.is_empty()).then(|| format!("--notify {}", occasions.join(","))));
     options.join(" ")
 }
 

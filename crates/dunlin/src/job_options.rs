@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::str::FromStr;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use clap::{Args, ValueHint};
-use dunlin_api::{SignalBefore, Submission};
+use dunlin_api::{Occasion, SignalBefore, Submission};
 use dunlin_core::net::Rate;
 use dunlin_core::units::{ParseError, parse_duration, parse_named_count};
 use dunlin_core::{Array, Bytes, Credits, MilliCpus};
@@ -34,9 +35,16 @@ pub(crate) struct JobOptions {
     /// Memory to book, and the limit on it, such as 512M or 4G [default: none of either]
     #[arg(long, value_name = "SIZE", help_heading = RESOURCES)]
     mem: Option<Bytes>,
-    /// GPUs. Without this the task sees none
-    #[arg(long, value_name = "N", help_heading = RESOURCES)]
-    gpus: Option<u32>,
+    /// GPUs, of any model or of one, such as 2 or a100:2. Without this the task sees none
+    #[arg(long, value_name = "[MODEL:]N", help_heading = RESOURCES)]
+    gpus: Option<Gpus>,
+    /// The memory that each GPU must have, such as 40G. It implies --gpus 1
+    #[arg(long, value_name = "SIZE", help_heading = RESOURCES)]
+    gpu_mem: Option<Bytes>,
+    /// It may borrow the GPUs that are kept for short jobs, and costs half the share. When one needs
+    /// them it gets SIGTERM, and time to checkpoint, and then runs again
+    #[arg(long, conflicts_with_all = ["no_requeue", "deadline"], help_heading = RESOURCES)]
+    preemptible: bool,
     /// A count from the setting worker.resources
     #[arg(long, value_name = "NAME=N", value_parser = parse_named_count, help_heading = RESOURCES)]
     resource: Vec<(String, u32)>,
@@ -108,6 +116,9 @@ pub(crate) struct JobOptions {
     #[arg(long, value_name = "N", requires = "deadline", help_heading = FINISH)]
     max_price: Option<Credits>,
 
+    /// Run your notify.command on these: start, end, fail, limit, at-risk and requeue
+    #[arg(long, value_name = "EVENTS", value_delimiter = ',', value_parser = parse_occasion, help_heading = CONTEXT)]
+    notify: Vec<Occasion>,
     /// A name to list it by [default: the program's]
     #[arg(long, help_heading = CONTEXT)]
     name: Option<String>,
@@ -132,6 +143,27 @@ pub(crate) struct JobOptions {
     command: Vec<String>,
 }
 
+/// A count, or as in Slurm a model with or without one.
+#[derive(Clone, Debug)]
+pub(crate) struct Gpus {
+    pub(crate) model: Option<String>,
+    pub(crate) count: u32,
+}
+
+impl FromStr for Gpus {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (model, count) = match text.rsplit_once(':') {
+            Some((model, count)) => (Some(model), count),
+            None if text.starts_with(char::is_alphabetic) => (Some(text), "1"),
+            None => (None, text),
+        };
+        let count = count.parse().map_err(|_| "write a count, or MODEL:COUNT such as a100:2")?;
+        Ok(Self { model: model.filter(|_| count > 0).map(Into::into), count })
+    }
+}
+
 impl JobOptions {
     pub(crate) async fn into_submission(self, session: &mut Session) -> anyhow::Result<Submission> {
         if matches!(self.command[0].parse(), Ok(Selection::Ids(..)))
@@ -151,13 +183,20 @@ impl JobOptions {
         }
         let mut base = surroundings::inherit(self.cwd.as_deref()).context(BadInput)?;
         base.env.extend(self.env);
+        if !self.notify.is_empty() {
+            surroundings::add_notify_command(&mut base)?;
+        }
         Ok(Submission {
             command: self.command,
             output: self.output,
             error: self.error,
             cpus: self.cpus.map(MilliCpus::as_cpus),
             mem: self.mem.map(|mem| mem.0),
-            gpus: self.gpus,
+            gpus: self.gpus.as_ref().map(|gpus| gpus.count).or(self.gpu_mem.map(|_| 1)),
+            gpu_model: self.gpus.and_then(|gpus| gpus.model),
+            gpu_mem: self.gpu_mem.map(|mem| mem.0),
+            preemptible: self.preemptible,
+            notify: self.notify.into_iter().collect(),
             resources: self.resource.into_iter().collect(),
             send: self.send,
             receive: self.receive,
@@ -202,6 +241,11 @@ fn once_each<V: From<String>>(
 
 pub(crate) fn check_array(text: &str) -> Result<String, ParseError> {
     text.parse::<Array>().map(|_| text.into())
+}
+
+fn parse_occasion(text: &str) -> Result<Occasion, &'static str> {
+    serde_json::from_value(text.into())
+        .map_err(|_| "choose from start, end, fail, limit, at-risk and requeue")
 }
 
 fn parse_signal(text: &str) -> anyhow::Result<SignalBefore> {

@@ -3,6 +3,7 @@
 use std::io::Read;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 use std::{env, fs, io};
 
 use anyhow::{Context, anyhow, ensure};
@@ -13,6 +14,7 @@ use crate::exit::{BadInput, warn};
 
 const MAX_SETTINGS_BYTES: u64 = 1 << 20;
 const MAX_TOKEN_FILE_BYTES: u64 = 4096;
+const RESTART_PATIENCE: Duration = Duration::from_secs(2);
 
 /// The server that a command is for.
 #[derive(Clone)]
@@ -30,15 +32,34 @@ pub(crate) fn target() -> anyhow::Result<Target> {
         return Ok(Target::Remote(addresses, token(None)?));
     }
     if variable("DUNLIN_HOME").is_none() {
-        match Home::shared().socket().and_then(|socket| UnixStream::connect(&socket.path)) {
-            Ok(_) => return Ok(Target::Shared),
-            Err(error) if error.kind() == io::ErrorKind::ConnectionRefused => {
+        match knock_on_shared() {
+            Ok(()) => return Ok(Target::Shared),
+            Err(io::ErrorKind::ConnectionRefused) => {
                 warn("this machine's shared server is down, so this goes to your personal one");
             }
             Err(_) => {}
         }
     }
     home().map(Target::Personal)
+}
+
+/// A socket that refuses may be that of a server which is restarting.
+fn knock_on_shared() -> Result<(), io::ErrorKind> {
+    let knock = || {
+        Home::shared()
+            .socket()
+            .and_then(|it| UnixStream::connect(&it.path))
+            .map(drop)
+            .map_err(|it| it.kind())
+    };
+    let (since, first) = (Instant::now(), knock());
+    while first == Err(io::ErrorKind::ConnectionRefused) && since.elapsed() < RESTART_PATIENCE {
+        std::thread::sleep(Duration::from_millis(20));
+        if knock().is_ok() {
+            return Ok(());
+        }
+    }
+    first
 }
 
 pub(crate) fn addresses() -> anyhow::Result<Option<Vec<String>>> {

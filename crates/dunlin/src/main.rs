@@ -1,6 +1,7 @@
 //! The `dunlin` command. The server, the worker, its launchers and Slurm's commands are this
 //! binary too.
 
+mod cards;
 mod cli;
 mod commands;
 mod dashboard;
@@ -9,6 +10,7 @@ mod exit;
 mod facts;
 mod follow;
 mod history;
+mod interactive;
 mod job_options;
 mod locate;
 mod logging;

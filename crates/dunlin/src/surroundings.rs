@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::Context;
-use dunlin_api::Submission;
+use dunlin_api::{NOTIFY_VARIABLE, Submission};
 use nix::sys::stat::{Mode, umask};
 
 use crate::exit::warn;
@@ -25,6 +25,17 @@ pub(crate) fn inherit(chosen_dir: Option<&Path>) -> anyhow::Result<Submission> {
     // With a key, a submit whose answer was lost can safely be sent again.
     let key = Some(uuid::Uuid::new_v4().to_string());
     Ok(Submission { cwd, env, umask: Some(current_umask()), key, ..Submission::default() })
+}
+
+/// From the user's settings, unless the environment has one. Returns whether there is any.
+pub(crate) fn add_notify_command(job: &mut Submission) -> anyhow::Result<bool> {
+    let has_one =
+        |job: &Submission| job.env.get(NOTIFY_VARIABLE).is_some_and(|it| !it.trim().is_empty());
+    if !has_one(job) {
+        job.env
+            .extend(locate::settings(&[])?.notify_command.map(|it| (NOTIFY_VARIABLE.into(), it)));
+    }
+    Ok(has_one(job))
 }
 
 pub(crate) fn working_directory(chosen: Option<&Path>) -> anyhow::Result<String> {

@@ -82,6 +82,7 @@ pub fn encode_order(order: Order<wire::Command>) -> wire::Order {
             usual: grant.expected.as_ref().map(|it| it.usual.into()),
             reclaims_cpus: grant.admission.reclaimed().cpu,
             reclaims_mem: grant.admission.reclaimed().mem,
+            displaces: grant.displaces.map(|it| (*it).into()),
             command: Some(grant.command),
         }),
         Order::Recall => Kind::Recall(wire::Empty {}),
@@ -155,6 +156,7 @@ pub fn decode_order(order: wire::Order) -> Result<Option<Order<Assignment>>, Mal
                 expected: grant.usual.zip(grant.expected).map(|(usual, peak)| {
                     Expected { usual: usual.into(), peak: peak.into() }.into()
                 }),
+                displaces: grant.displaces.map(|it| Box::new(it.into())),
                 command: Assignment { command, first: grant.first },
             })
         }
@@ -188,7 +190,7 @@ pub fn decode_order(order: wire::Order) -> Result<Option<Order<Assignment>>, Mal
             return Ok(overcommit::decode_terms(terms).map(|it| Order::Terms(it.into())));
         }
         Kind::Shares(shares) => Order::Shares(net::decode_shares(shares).into()),
-        Kind::Standbys(_) => return Ok(None),
+        Kind::Standbys(_) | Kind::Errand(_) => return Ok(None),
         Kind::Leave(_) => Order::Leave,
         Kind::Dismiss(_) => Order::Dismiss,
         Kind::Renewal(wire::Renewal { sent, term }) => {

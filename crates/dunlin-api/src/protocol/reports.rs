@@ -51,6 +51,7 @@ pub fn encode_report(report: Report, origin: Instant) -> wire::Report {
             Kind::Verdicts(overcommit::encode_verdicts(resource, verdicts))
         }
         Report::Traffic(traffic) => Kind::Traffic(net::encode_traffic(*traffic)),
+        Report::Gpus(free) => Kind::Gpus((*free).into()),
         Report::Leaving => Kind::Leaving(wire::Empty {}),
         Report::Left => Kind::Left(wire::Empty {}),
         Report::Heartbeat(sent) => Kind::Heartbeat(sent.0),
@@ -92,6 +93,7 @@ pub fn decode_report(report: wire::Report) -> Result<Option<Report>, Malformed> 
         Kind::Room(room) => Report::Room(room.into()),
         Kind::Verdicts(verdicts) => overcommit::decode_verdicts(verdicts),
         Kind::Traffic(traffic) => Report::Traffic(net::decode_traffic(traffic).into()),
+        Kind::Gpus(free) => Report::Gpus(Box::new(free.into())),
         Kind::Leaving(_) => Report::Leaving,
         Kind::Left(_) => Report::Left,
         Kind::Heartbeat(sent) => Report::Heartbeat(Instant(sent)),
@@ -113,6 +115,7 @@ fn encode_ended(ended: Ended, origin: Instant) -> wire::Ended {
             cpu_wait: micros(usage.cpu_wait),
             peak_milli_cpus: usage.peak_cpus.0,
             curve: usage.curve.into_iter().map(Into::into).collect(),
+            gpus: usage.gpus.into_iter().map(Into::into).collect(),
         }),
         outcome: Some(match ended.outcome {
             Outcome::Exit(code) => WireOutcome::Exit(code),
@@ -126,6 +129,7 @@ fn encode_ended(ended: Ended, origin: Instant) -> wire::Ended {
             Outcome::WorkerLost => WireOutcome::WorkerLost(wire::Empty {}),
             Outcome::Cancelled => WireOutcome::Cancelled(wire::Empty {}),
             Outcome::Requeued => WireOutcome::Requeued(wire::Empty {}),
+            Outcome::Preempted { by } => WireOutcome::PreemptedBy(by.0),
             Outcome::Evicted(cause) => WireOutcome::Evicted(
                 match cause {
                     Eviction::Pressure => wire::Eviction::Pressure,
@@ -157,6 +161,7 @@ fn decode_ended(ended: wire::Ended) -> Result<Ended, Malformed> {
                 cpu_wait: Duration::from_micros(usage.cpu_wait),
                 peak_cpus: MilliCpus(usage.peak_milli_cpus),
                 curve: usage.curve.into_iter().map(Into::into).collect(),
+                gpus: usage.gpus.into_iter().map(Into::into).collect(),
             })
         }),
         outcome: match ended.outcome.unwrap_or_else(unknown_outcome) {
@@ -171,6 +176,7 @@ fn decode_ended(ended: wire::Ended) -> Result<Ended, Malformed> {
             WireOutcome::WorkerLost(_) => Outcome::WorkerLost,
             WireOutcome::Cancelled(_) => Outcome::Cancelled,
             WireOutcome::Requeued(_) => Outcome::Requeued,
+            WireOutcome::PreemptedBy(job) => Outcome::Preempted { by: JobId(job) },
             WireOutcome::Evicted(cause) => {
                 Outcome::Evicted(match cause.try_into().unwrap_or_default() {
                     wire::Eviction::Pressure => Eviction::Pressure,

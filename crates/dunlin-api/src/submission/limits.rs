@@ -7,7 +7,7 @@ use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
 use super::{Submission, text_of};
-use crate::{ApiError, ErrorKind};
+use crate::{ApiError, ErrorKind, NOTIFY_VARIABLE};
 
 const MAX_COMMAND_BYTES: usize = 2 << 20;
 const MAX_BYTES_BESIDE_LINES: usize = 16 << 20;
@@ -41,6 +41,8 @@ impl Submission {
         self.check_text()?;
         self.check_features()?;
         self.check_gang()?;
+        self.check_gpus()?;
+        self.check_company()?;
         self.check_expansion()?;
         self.accept_batch()?;
         for jobs in [&mut self.after, &mut self.after_any] {
@@ -97,12 +99,14 @@ impl Submission {
             "a job from sbatch has no lines, and is no gang"
         );
         for label in
-            [&batch.partition, &batch.account, &batch.qos, &batch.comment].into_iter().flatten()
+            [&batch.partition, &batch.account, &batch.qos, &batch.comment, &batch.mail_user]
+                .into_iter()
+                .flatten()
         {
             check_string(
                 label,
                 MAX_LABEL_BYTES,
-                format_args!("a partition, account, QOS or comment"),
+                format_args!("a partition, account, QOS, comment or mail address"),
             )?;
         }
         let name = self.name.as_ref().map_or(0, String::len);
@@ -172,6 +176,50 @@ impl Submission {
         require!(
             self.signal.as_ref().is_none_or(|signal| Some(signal.before) < self.time_limit),
             "a signal before the time limit needs a limit that is longer than its notice"
+        );
+        Ok(())
+    }
+
+    fn check_gpus(&self) -> Result<(), ApiError> {
+        require!(
+            self.gpus > Some(0)
+                || !(self.preemptible || self.gpu_model.is_some() || self.gpu_mem.is_some()),
+            "a model of GPU, its memory and --preemptible are for a job with --gpus"
+        );
+        require!(
+            self.gpu_mem.is_none_or(|mem| (1..=Bytes::MAX.0).contains(&mem)),
+            "a GPU's memory must be from 1B to 1024P"
+        );
+        if let Some(model) = &self.gpu_model {
+            check_string(model, MAX_FEATURE_BYTES, format_args!("the model of GPU"))?;
+            require!(
+                model.contains(char::is_alphanumeric),
+                "{model:?} is no model of GPU, such as a100"
+            );
+        }
+        require!(
+            !(self.preemptible && self.no_requeue),
+            "a preemptible job must be able to run again, so it takes no --no-requeue"
+        );
+        Ok(())
+    }
+
+    /// What goes with someone working in it, or waiting for news of it.
+    fn check_company(&self) -> Result<(), ApiError> {
+        let is_many = self.array.is_some() || self.lines.is_some() || self.gang;
+        require!(
+            !((self.interactive || self.terminal.is_some()) && (is_many || self.preemptible)),
+            "an interactive job has one task, and is not preemptible"
+        );
+        require!(
+            self.terminal.is_none()
+                || self.retries == 0 && self.output.is_none() && self.error.is_none(),
+            "a job on a terminal runs once, and has no files for its output"
+        );
+        require!(
+            self.notify.is_empty()
+                || self.env.get(NOTIFY_VARIABLE).is_some_and(|it| !it.trim().is_empty()),
+            "there is no command to notify you with; set notify.command in your dunlin.toml, or {NOTIFY_VARIABLE}"
         );
         Ok(())
     }

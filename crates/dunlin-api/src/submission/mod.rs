@@ -2,13 +2,13 @@
 
 mod limits;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use dunlin_core::net::Rate;
 use dunlin_core::units::duration_from_seconds;
 use dunlin_core::{
-    Affinity, Array, Bid, Bytes, Credits, Dependency, Instant, JobId, JobSpec, MilliCpus, Named,
+    Affinity, Array, Bid, Bytes, Card, Credits, Dependency, JobId, JobSpec, MilliCpus, Named,
     Resources, UserId, Warning,
 };
 use jiff::Timestamp;
@@ -18,7 +18,8 @@ use serde_json::Value;
 use utoipa::ToSchema;
 
 use crate::slurm::Batch;
-use crate::{ApiError, ErrorKind};
+use crate::tunnel::Terminal;
+use crate::{ApiError, ErrorKind, Occasion, instant};
 
 pub const MAX_BODY_BYTES: usize = 256 << 20;
 
@@ -43,6 +44,14 @@ pub struct Submission {
     pub mem: Option<u64>,
     #[serde(skip_serializing_if = "is_default")]
     pub gpus: Option<u32>,
+    /// Words of the model that each GPU must be, and the memory that it must have.
+    #[serde(skip_serializing_if = "is_default")]
+    pub gpu_model: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub gpu_mem: Option<u64>,
+    /// Whether it may borrow the GPUs that are kept for short jobs, and be displaced by one.
+    #[serde(skip_serializing_if = "is_default")]
+    pub preemptible: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub resources: BTreeMap<String, u32>,
     /// What each task needs of its worker's links at full speed.
@@ -90,6 +99,15 @@ pub struct Submission {
     /// Whether it begins suspended.
     #[serde(skip_serializing_if = "is_default")]
     pub hold: bool,
+    /// Whether someone works in it. If so it never yields, and never reclaims.
+    #[serde(skip_serializing_if = "is_default")]
+    pub interactive: bool,
+    /// It runs on this, which a tunnel reaches, and none of its output is kept.
+    #[serde(skip_serializing_if = "is_default")]
+    pub terminal: Option<Terminal>,
+    /// On these, the server runs the command in the job's `DUNLIN_NOTIFY`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub notify: BTreeSet<Occasion>,
 
     #[serde(skip_serializing_if = "is_default")]
     pub name: Option<String>,
@@ -153,19 +171,25 @@ impl Submission {
             dependencies: after.chain(after_any).collect(),
             retries: self.retries,
             max_fails: self.max_fails,
-            requeue: !self.no_requeue,
+            requeue: !self.no_requeue && self.terminal.is_none(),
             gang: self.gang,
+            preemptible: self.preemptible,
+            interactive: self.interactive || self.terminal.is_some(),
         })
     }
 
     /// `None` if it asks for no deadline.
     pub fn bid(&self) -> Option<Bid> {
-        let at = Instant(u64::try_from(self.deadline?.as_microsecond()).unwrap_or(0));
+        let at = instant(self.deadline?);
         Some(Bid::Deadline { at, max_price: self.max_price.and_then(Credits::from_f64) })
     }
 
     fn request(&self, owner: &str) -> Result<Resources, ApiError> {
         let cpus = MilliCpus::from_cpus(self.cpus.unwrap_or(1.0));
+        let needs = Card {
+            model: self.gpu_model.clone().unwrap_or_default(),
+            mem: Bytes(self.gpu_mem.unwrap_or(0)),
+        };
         Ok(Resources {
             cpus: cpus.ok_or_else(|| {
                 ErrorKind::Invalid.because("cpus must be from 0.001 to 1000000000")
@@ -174,7 +198,12 @@ impl Submission {
             gpus: self.gpus.unwrap_or(0).into(),
             named: Named::new(
                 self.resources.iter().map(|(name, n)| (name.clone(), (*n).into())),
-                Affinity { labels: self.on.clone(), user: Some(UserId::named(owner)) },
+                Affinity {
+                    labels: self.on.clone(),
+                    user: Some(UserId::named(owner)),
+                    cards: Vec::new(),
+                    needs: Some(needs).filter(|it| *it != Card::default()),
+                },
             ),
         })
     }

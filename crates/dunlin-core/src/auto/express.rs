@@ -202,6 +202,7 @@ impl Auto {
         // With a task yielding, it could come to have more tasks on a worker than there are CPUs.
         let may_try = self.has_lanes
             && !series.is_gang
+            && !series.is_interactive
             && series.work.yielding == 0
             && u64::from(series.in_lanes) < FIRST_LANES + 2 * series.work.finished;
         // Those on trial all look alike here, so they go as the queue would have them.

@@ -175,6 +175,9 @@ impl Auto {
         series.work.add_task(now.0 - origin.0);
         series.in_lanes += u32::from(came_by_lane);
         *self.users.holding_from(now, series.user) += &series.request;
+        if series.is_borrower {
+            self.users[series.user].borrowing += &series.request;
+        }
 
         let lane = self.lane_mut(holder.worker);
         let role = if came_by_lane { Role::Passer } else { Role::Plain };
@@ -223,6 +226,9 @@ impl Auto {
             lane.since_last_turn.0 = lane.since_last_turn.0.saturating_sub(seat.cpus.0);
         }
         *self.users.holding_from(now, series.user) -= &series.request;
+        if series.is_borrower {
+            self.users[series.user].borrowing -= &series.request;
+        }
         lane.booked.0 -= seat.cpus.0;
         if lane.is_overbooked {
             self.unsettle(worker);

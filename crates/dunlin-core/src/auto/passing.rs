@@ -19,6 +19,8 @@ pub enum NoLane {
     /// The lane has only these CPUs.
     TooWide(MilliCpus),
     NotSmaller,
+    /// It would have to yield, once it had outgrown the task that it passed.
+    Interactive,
     /// Too many of its sweep have.
     ProvedLong,
     /// This job of its sweep has their half of the lane.
@@ -59,6 +61,9 @@ impl Auto {
         member: &Member,
         worker: WorkerId,
     ) -> Result<(), NoLane> {
+        if self.series[member.series.0].is_interactive {
+            return Err(NoLane::Interactive);
+        }
         let first = self.series[member.series.0].offered.filter(|first| *first != member.job);
         first.map_or(Ok(()), |first| Err(NoLane::Follows(first)))?;
         let (hopeful, lane) = (
@@ -184,7 +189,7 @@ impl Auto {
     fn is_much_larger(&self, host: SeriesId, hopeful: &Hopeful) -> bool {
         let host = &self.series[host.0];
         !host.is_gang
-            && !host.is_promised
+            && host.may_yield()
             && self.series[hopeful.series.0].size_in_lane.doubled() <= host.size_in_lane
     }
 

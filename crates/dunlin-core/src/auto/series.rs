@@ -25,6 +25,8 @@ pub(super) struct Likeness {
     request: Resources,
     times: [Option<Duration>; 2],
     is_gang: bool,
+    is_preemptible: bool,
+    is_interactive: bool,
 }
 
 impl Likeness {
@@ -36,6 +38,8 @@ impl Likeness {
             request: spec.request.clone(),
             times,
             is_gang: spec.gang,
+            is_preemptible: spec.preemptible,
+            is_interactive: spec.interactive,
         })
     }
 }
@@ -48,6 +52,8 @@ pub(crate) struct Entry {
     pub(crate) has_run: bool,
     /// Such a job is a series by itself.
     pub(crate) is_promised: bool,
+    /// Whether it could be displaced from a reserve of GPUs.
+    pub(crate) is_borrower: bool,
 }
 
 /// A job's part in its series.
@@ -69,6 +75,8 @@ pub(super) struct Series {
     pub(super) request: Resources,
     pub(super) is_gang: bool,
     pub(super) is_promised: bool,
+    pub(super) is_interactive: bool,
+    pub(super) is_borrower: bool,
     pub(super) work: Work,
     /// The jobs that could start a task. Only the first is offered.
     pub(super) ready: BTreeSet<(Reverse<i32>, JobId)>,
@@ -86,6 +94,12 @@ pub(super) struct Series {
     pub(super) as_host: Option<Size>,
     pub(super) hosts: VecDeque<WorkerId>,
     pub(super) contests: Contests,
+}
+
+impl Series {
+    pub(super) fn may_yield(&self) -> bool {
+        !self.is_promised && !self.is_interactive
+    }
 }
 
 impl Auto {
@@ -164,7 +178,7 @@ impl Auto {
         now: Instant,
         spec: &JobSpec,
         likeness: Option<Likeness>,
-        Entry { learned, is_promised, .. }: Entry,
+        Entry { learned, is_promised, is_borrower, .. }: Entry,
     ) -> SeriesId {
         let id = SeriesId(self.series.vacant_key());
         self.by_likeness.extend(likeness.clone().map(|likeness| (likeness, id)));
@@ -179,6 +193,8 @@ impl Auto {
             request: spec.request.clone(),
             is_gang: spec.gang,
             is_promised,
+            is_interactive: spec.interactive,
+            is_borrower,
             work: Work::new(spec, learned),
             ready: BTreeSet::new(),
             offered: None,

@@ -2,7 +2,7 @@
 //!
 //! Use is the user's dominant share (Ghodsi and others, NSDI 2011) over time, and it halves in a
 //! week. It is the user's, so it doesn't matter how the work is cut into jobs, and it is divided by
-//! the user's weight.
+//! the user's weight. What preemptible tasks add to it counts half.
 
 use std::cell::Cell;
 use std::collections::BTreeSet;
@@ -32,6 +32,8 @@ impl UserSlot {
 pub(super) struct User {
     /// A yielding task's CPUs are not among them.
     pub(super) holding: Resources,
+    /// The part of that which could be displaced.
+    pub(super) borrowing: Resources,
     /// The moving mean of its dominant share, as it was when last read.
     used: Cell<(Instant, f64)>,
     pub(super) waiting: Waiting,
@@ -43,9 +45,17 @@ impl User {
         let (then, used) = self.used.get();
         if now > then {
             let faded = faded((now.0 - then.0) as f64);
-            self.used.set((now, used + faded * (self.share_of(&self.holding, total) - used)));
+            self.used.set((now, used + faded * (self.share(total) - used)));
         }
         self.used.get().1
+    }
+
+    fn share(&self, total: &Resources) -> f64 {
+        let whole = self.share_of(&self.holding, total);
+        match self.borrowing.gpus {
+            0 => whole,
+            _ => whole.midpoint(self.share_of(&self.holding.minus(&self.borrowing), total)),
+        }
     }
 
     fn share_of(&self, held: &Resources, total: &Resources) -> f64 {

@@ -141,7 +141,7 @@ impl Auto {
         let lane = &mut self.lanes[worker.0 as usize];
         let contenders = lane.seats.iter().filter(|seat| seat.role != Role::Plain);
         if contenders.map(|seat| seat.cpus.0).sum::<u64>() <= lane.excess() {
-            let ordinary = lane.seats.iter_mut().filter(|it| !self.series[it.series.0].is_promised);
+            let ordinary = lane.seats.iter_mut().filter(|it| self.series[it.series.0].may_yield());
             ordinary
                 .filter(|seat| seat.cpus.0 > 0)
                 .for_each(|seat| seat.role = seat.role.max(Role::Host));

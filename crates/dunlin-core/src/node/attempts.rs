@@ -26,10 +26,10 @@ impl<C: Clone> Node<C> {
         {
             let attempt =
                 AttemptId { job: grant.job, task: TaskIndex(task), number: grant.attempt };
-            let mut gpus = Vec::new();
-            for _ in 0..grant.request.gpus {
-                gpus.extend(self.cold.free_gpus.pop_first());
-            }
+            let gpus = match grant.request.gpus {
+                0 => Vec::new(),
+                _ => self.take_gpus(&grant.request, &mut out.reports),
+            };
             self.running.insert(attempt, Running::new(now, grant, gpus.clone(), is_long));
             self.book(attempt);
             let (request, command) = (grant.request.clone(), grant.command.clone());
@@ -45,7 +45,13 @@ impl<C: Clone> Node<C> {
     }
 
     fn admits(&self, grant: &Grant<C>) -> bool {
-        let request = &grant.request;
+        let (mut request, unreserved) = (&grant.request, &mut None);
+        // The reserve is the scheduler's to judge, whose terms may have changed since our tasks started.
+        if request.gpus > 0 && grant.admission != Admission::Ahead {
+            let copy = unreserved.insert(request.clone());
+            copy.named.set_long_gpus(None);
+            request = copy;
+        }
         match grant.admission {
             Admission::Now | Admission::Ahead => self.room.admits(request),
             Admission::Express { cpus } => {
@@ -69,8 +75,8 @@ impl<C: Clone> Node<C> {
         time_limit: Option<Duration>,
         out: &mut NodeEffects<C>,
     ) {
-        if self.queue.iter().any(|grant| grant.job == job) {
-            self.give_back_queue(out);
+        if self.queue.iter().chain(&self.claims).any(|grant| grant.job == job) {
+            self.give_back_all(out);
         }
         let of_job = self.running.keys().filter(|attempt| attempt.job == job);
         let is_lapsed = self.room.is_lapsed;
@@ -95,7 +101,7 @@ impl<C: Clone> Node<C> {
         out: &mut NodeEffects<C>,
     ) {
         match with {
-            _ if self.running.get(attempt).is_none() => self.give_back_queue(out),
+            _ if self.running.get(attempt).is_none() => self.give_back_all(out),
             Interruption::Cancel => self.end(now, attempt, Outcome::Cancelled, out),
             Interruption::Requeue => self.end(now, attempt, Outcome::Requeued, out),
             Interruption::Signal(signal, to) => {
@@ -104,12 +110,23 @@ impl<C: Clone> Node<C> {
         }
     }
 
+    /// Whether it has been told to end, so that how it exits changes nothing.
+    pub fn is_ending(&self, attempt: AttemptId) -> bool {
+        self.running.get(attempt).is_some_and(Running::is_ending)
+    }
+
+    /// Ends an attempt whose terminal nobody has come back to.
+    pub fn hang_up(&mut self, now: Instant, attempt: AttemptId, out: &mut NodeEffects<C>) {
+        const SIGHUP: i32 = 1;
+        self.end(now, attempt, Outcome::Signal(SIGHUP), out);
+    }
+
     /// It starts nothing more, and ends the tasks that still run by then.
     pub fn drain_until(&mut self, end: Instant, out: &mut NodeEffects<C>) {
         (self.room.leaving, self.cold.ends) = (true, self.cold.ends.min(end));
         out.reports.push(Report::Leaving);
         self.probes.forget(&mut self.room);
-        self.give_back_queue(out);
+        self.give_back_all(out);
     }
 
     #[cold]
@@ -136,7 +153,7 @@ impl<C: Clone> Node<C> {
         self.book(attempt);
     }
 
-    fn book(&mut self, attempt: AttemptId) {
+    pub(super) fn book(&mut self, attempt: AttemptId) {
         let Some(run) = self.running.get(attempt) else { return };
         self.room.book(&run.booking(), run.is_long);
         if run.suspended {

@@ -40,7 +40,7 @@ impl<C: Clone> Node<C> {
         if std::mem::replace(&mut self.room.is_lapsed, is_lapsed) == is_lapsed {
             return;
         }
-        self.give_back_queue(out);
+        self.give_back_all(out);
         for attempt in self.running.keys().collect::<Vec<_>>() {
             self.change(attempt, |run| match run.is_ending() {
                 // Its grace would outlast the lease.

@@ -1,7 +1,7 @@
 //! A link's opening and its end.
 
 use super::{Node, NodeEffects};
-use crate::{Hello, Instant, JobId, Report, Started};
+use crate::{FreeGpus, Hello, Instant, JobId, Report, Started};
 
 impl<C: Clone> Node<C> {
     /// A new link is open, and nothing more will be read from an old one.
@@ -27,7 +27,7 @@ impl<C: Clone> Node<C> {
             identity: self.cold.identity.clone(),
             name: self.cold.name.clone(),
             incarnation: self.cold.incarnation,
-            capacity: self.room.capacity.clone(),
+            capacity: self.cold.gpus.whole.clone(),
             loan: self.cold.loan.as_deref().cloned(),
             ends: self.end_to_come(),
             takes_probes: true,
@@ -45,11 +45,14 @@ impl<C: Clone> Node<C> {
         out.push(Report::Hello(Box::new(Hello { lease, ..hello })));
         out.extend(self.room.memory_short.then_some(Report::MemoryShort(true)));
         out.extend(self.cold.memory_free.map(Report::MemoryFree));
+        let gpus = Some(self.cold.gpus.told.clone()).filter(|it| *it != FreeGpus::default());
+        out.extend(gpus.map(Box::new).map(Report::Gpus));
         out.extend(self.room.leaving.then_some(Report::Leaving));
     }
 
     pub(super) fn close_link(&mut self) {
         self.queue.clear();
+        self.take_claims();
         self.cold.lessee.iter_mut().for_each(|lessee| lessee.disconnect());
     }
 }

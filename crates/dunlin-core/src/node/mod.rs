@@ -1,7 +1,10 @@
 //! The worker's decisions: what starts when, on which GPUs, and when it is signalled.
 
 mod attempts;
+mod displacing;
 mod effects;
+mod gpus;
+mod handover;
 mod hints;
 mod leasing;
 mod linking;
@@ -21,6 +24,9 @@ use std::time::Duration;
 use smallvec::SmallVec;
 
 pub use self::effects::{Action, NodeEffects};
+pub(crate) use self::gpus::FreeCards;
+use self::gpus::Gpus;
+pub use self::handover::Legacy;
 pub use self::pressure::Memory;
 use self::probes::Probes;
 use self::room::Room;
@@ -47,6 +53,8 @@ pub struct Node<C = ()> {
     room: Room,
     /// Grants that were fetched ahead, in the order that they will start.
     queue: VecDeque<Grant<C>>,
+    /// Grants of one task each, that wait for those whom they displace.
+    claims: Vec<Grant<C>>,
     probes: Probes,
     running: SlimMap<AttemptId, Running>,
     /// Whether the cold `yielders` has any.
@@ -68,7 +76,7 @@ struct Cold {
     loan: Option<Box<Loan>>,
     /// When it is to leave, which may be never.
     ends: Instant,
-    free_gpus: BTreeSet<u16>,
+    gpus: Gpus,
     /// As last reported, if it has been measured.
     memory_free: Option<Bytes>,
     /// Those that were last told to yield.
@@ -94,9 +102,7 @@ impl<C: Clone> Node<C> {
         capacity: Resources,
         grace: Duration,
     ) -> Self {
-        let (free_gpus, timers) =
-            ((0..=u16::MAX).take(capacity.gpus as usize).collect(), BTreeSet::new());
-        Self {
+        let mut node = Self {
             cold: Box::new(Cold {
                 identity,
                 name,
@@ -105,7 +111,7 @@ impl<C: Clone> Node<C> {
                 lessee: None,
                 loan: None,
                 ends: Instant::NEVER,
-                free_gpus,
+                gpus: Gpus::new(capacity.clone()),
                 memory_free: None,
                 yielders: SmallVec::new(),
                 watch: None,
@@ -113,11 +119,12 @@ impl<C: Clone> Node<C> {
                 evictable: 0,
                 offered: None,
                 last_evictable: None,
-                timers,
+                timers: BTreeSet::new(),
                 unacknowledged: BTreeMap::new(),
             }),
             room: Room::new(capacity),
             queue: VecDeque::new(),
+            claims: Vec::new(),
             probes: Probes::default(),
             running: SlimMap::default(),
             has_yielders: false,
@@ -125,7 +132,9 @@ impl<C: Clone> Node<C> {
             is_leased: false,
             keeps_results: true,
             dismissed: false,
-        }
+        };
+        node.review_gpus(&mut Vec::new());
+        node
     }
 
     /// For a replay, whose links never break. It keeps no result once it has sent it.
@@ -146,6 +155,9 @@ impl<C: Clone> Node<C> {
         match order {
             Order::Grant(grant) if grant.admission == Admission::Ahead && !self.room.leaving => {
                 self.queue.push_back(grant.clone())
+            }
+            Order::Grant(grant) if let Some(displacement) = &grant.displaces => {
+                self.displace_for(now, grant, displacement, out)
             }
             Order::Grant(grant) => {
                 let mut is_long = false;
@@ -205,14 +217,18 @@ impl<C: Clone> Node<C> {
             outcome = self.watch_exit(now, attempt, outcome, usage.as_deref(), out);
         }
         self.running.discard(attempt);
-        for gpu in gpus {
-            self.cold.free_gpus.insert(gpu);
+        if !gpus.is_empty() {
+            self.cold.gpus.unheld.extend(gpus);
+            self.review_gpus(&mut out.reports);
         }
         let ended = Ended { attempt, started, at: now, yielded, outcome, usage };
         if self.keeps_results {
             self.cold.unacknowledged.insert(attempt, ended.clone());
         }
         out.reports.push(Report::Ended(ended));
+        if !self.claims.is_empty() {
+            self.start_claims(now, out);
+        }
         self.end_needless_yields(now, out);
         self.start_queued(now, out);
         self.probes.handle_vacancy(&mut self.room, &mut out.reports);
@@ -296,6 +312,12 @@ impl<C: Clone> Node<C> {
         if self.room.has_free_cpu() {
             self.give_back_queue(out);
         }
+    }
+
+    /// After something that a task must not start without having heard of.
+    fn give_back_all(&mut self, out: &mut NodeEffects<C>) {
+        self.take_claims().into_iter().for_each(|claim| give_back(claim.job, claim.tasks, out));
+        self.give_back_queue(out);
     }
 
     fn give_back_queue(&mut self, out: &mut NodeEffects<C>) {

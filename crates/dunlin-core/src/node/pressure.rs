@@ -66,6 +66,11 @@ impl<C: Clone> Node<C> {
         Bytes(evictable.map(|(id, _)| watch.used_by(id).mem.0).sum())
     }
 
+    /// By the tasks that run. It is past the capacity only if a restart in place has lowered that.
+    pub fn booked_memory(&self) -> Bytes {
+        Bytes(self.running.values().map(|run| run.booking().mem.0).sum())
+    }
+
     /// The requests of the tasks that have been evicted, and are not yet gone.
     pub fn memory_in_eviction(&self) -> Bytes {
         Bytes(self.running.values().filter(|run| run.is_evicted).map(|run| run.limit().mem.0).sum())
@@ -82,6 +87,8 @@ impl<C: Clone> Node<C> {
                 *slot = Some(watch.into());
             }
         }
+        // Some may have been inherited.
+        self.cold.evictable = self.running.values().filter(|run| run.reclaimed.mem).count() as u32;
         self.is_watching = true;
         self.offer_room(true, out);
     }

@@ -1,5 +1,6 @@
 //! What a worker has, and what of it is taken.
 
+use super::FreeCards;
 use crate::{Bytes, Resources};
 
 #[derive(Debug)]
@@ -11,6 +12,7 @@ pub(super) struct Room {
     pub(super) long_cpus: u64,
     /// The part of `booked` that suspended tasks have, once there has been one.
     pub(super) suspended: Option<Box<Resources>>,
+    pub(super) free_cards: Option<Box<FreeCards>>,
     pub(super) memory_short: bool,
     pub(super) leaving: bool,
     pub(super) is_lapsed: bool,
@@ -24,6 +26,7 @@ impl Room {
             booked,
             long_cpus: 0,
             suspended: None,
+            free_cards: None,
             memory_short: false,
             leaving: false,
             is_lapsed: false,
@@ -31,8 +34,12 @@ impl Room {
     }
 
     pub(super) fn admits(&self, request: &Resources) -> bool {
+        self.is_open_to(request) && request.fits_in(&self.free())
+    }
+
+    pub(super) fn is_open_to(&self, request: &Resources) -> bool {
         let lacks_memory = self.memory_short && request.mem == Bytes(0);
-        !self.leaving && !self.is_lapsed && !lacks_memory && request.fits_in(&self.free())
+        !self.leaving && !self.is_lapsed && !lacks_memory
     }
 
     pub(super) fn admits_on_top(&self, request: &Resources, lane_cpus: u32) -> bool {
@@ -47,7 +54,8 @@ impl Room {
     }
 
     pub(super) fn free(&self) -> Resources {
-        self.capacity.minus(&self.booked)
+        let free = self.capacity.minus(&self.booked);
+        if let Some(cards) = &self.free_cards { free.with_cards(&cards.0) } else { free }
     }
 
     /// Whether the request needs something that a suspended task holds.

@@ -2,10 +2,14 @@
 
 use std::time::Duration;
 
-use super::Action;
-use crate::{AttemptId, Eviction, Grant, Instant, Load, Outcome, Reclaimed, Resources, Warning};
+use serde::{Deserialize, Serialize};
 
-#[derive(Debug)]
+use super::Action;
+use crate::{
+    AttemptId, Eviction, Grant, Instant, JobId, Load, Outcome, Reclaimed, Resources, Warning,
+};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Running {
     pub(super) started: Instant,
     pub(super) gpus: Box<[u16]>,
@@ -25,7 +29,7 @@ pub(super) struct Running {
     phase: Phase,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 enum Phase {
     /// `origin` is the start, moved later by the time spent frozen or yielding.
     Active {
@@ -181,6 +185,21 @@ impl Running {
     ) {
         if self.begin_end(attempt, now, because, Some(now + grace), out) {
             out.push(Action::Terminate(attempt));
+        }
+    }
+
+    /// A job that asked for a signal before its limit checkpoints on that one.
+    pub(super) fn preempt<C>(
+        &mut self,
+        attempt: AttemptId,
+        now: Instant,
+        grace: Duration,
+        by: JobId,
+        out: &mut Vec<Action<C>>,
+    ) {
+        if self.begin_end(attempt, now, Outcome::Preempted { by }, Some(now + grace), out) {
+            let warn = |Warning { signal, .. }| Action::Warn { attempt, signal };
+            out.push(self.warning.map_or(Action::Terminate(attempt), warn));
         }
     }
 

@@ -8,6 +8,8 @@ use std::collections::BTreeMap;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use serde::{Deserialize, Serialize};
+
 use super::{Action, Node, NodeEffects};
 use crate::{
     AttemptId, DispatcherId, Dispatchers, Hello, Instant, JobId, Order, ProbeOrder, ProbeReport,
@@ -16,7 +18,7 @@ use crate::{
 
 const LEAST_REMEMBERED: usize = 256;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Keeper {
     Server,
     Dispatcher(DispatcherId),
@@ -29,13 +31,13 @@ pub enum Keeper {
 pub struct Switchboard<C = ()> {
     pub node: Node<C>,
     pub mail: Vec<(Keeper, Report)>,
-    dispatchers: Dispatchers,
+    pub(super) dispatchers: Dispatchers,
     /// The keepers that have a link, each with the number of its deal.
     lines: BTreeMap<Keeper, u32>,
     /// Of every job that the node has anything of, and of some that it had.
-    keepers: FxHashMap<JobId, Keeper>,
+    pub(super) keepers: FxHashMap<JobId, Keeper>,
     tidy_at: usize,
-    epoch: u64,
+    pub(super) epoch: u64,
 }
 
 impl<C: Clone> Switchboard<C> {

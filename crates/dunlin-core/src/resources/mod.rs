@@ -1,5 +1,6 @@
 //! What a task asks for and a worker offers. Amounts are integers, so bookings add up exactly.
 
+mod cards;
 mod named;
 mod shortfall;
 
@@ -7,6 +8,8 @@ use std::ops::{AddAssign, SubAssign};
 
 use serde::{Deserialize, Serialize};
 
+pub use self::cards::Card;
+pub(crate) use self::cards::in_order;
 pub use self::named::{Affinity, Named};
 pub use self::shortfall::Shortfall;
 use crate::UserId;
@@ -45,7 +48,7 @@ impl Bytes {
 }
 
 /// A request, a capacity or a booking.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Resources {
     pub cpus: MilliCpus,
     pub mem: Bytes,
@@ -62,7 +65,7 @@ impl Resources {
         self.cpus <= room.cpus
             && self.mem <= room.mem
             && self.gpus <= room.gpus
-            && (self.named.is_empty() || self.named.fits_in(&room.named))
+            && (self.named.is_empty() || self.named.fits_in(&room.named, self.gpus))
     }
 
     /// Whether it fits in what `taken` leaves of the capacity.
@@ -71,13 +74,15 @@ impl Resources {
         self.cpus.0 <= capacity.cpus.0.saturating_sub(taken.cpus.0)
             && self.mem.0 <= capacity.mem.0.saturating_sub(taken.mem.0)
             && self.gpus <= capacity.gpus.saturating_sub(taken.gpus)
-            && (self.named.is_empty() || self.named.fits_in(&capacity.minus(taken).named))
+            && (self.named.is_empty()
+                || self.named.fits_in(&capacity.minus(taken).named, self.gpus))
     }
 
     /// One for each resource that `total` has, in the same order for all.
     pub(crate) fn amounts_of<'a>(&'a self, total: &'a Self) -> impl Iterator<Item = u64> {
         let named = total.named.iter().map(|(name, _)| self.named.count(name));
-        [self.cpus.0, self.mem.0, self.gpus].into_iter().chain(named)
+        let long_gpus = total.named.long_gpus().map(|_| self.named.long_gpus().unwrap_or(0));
+        [self.cpus.0, self.mem.0, self.gpus].into_iter().chain(named).chain(long_gpus)
     }
 
     /// How many of this there is room for.
@@ -85,7 +90,9 @@ impl Resources {
         if !self.named.is_empty() && !self.named.affinity().suits(room.named.affinity()) {
             return 0;
         }
-        let plain = [(room.cpus.0, self.cpus.0), (room.mem.0, self.mem.0), (room.gpus, self.gpus)];
+        let gpus =
+            if self.gpus == 0 { 0 } else { room.gpus.min(self.named.gpus_open_in(&room.named)) };
+        let plain = [(room.cpus.0, self.cpus.0), (room.mem.0, self.mem.0), (gpus, self.gpus)];
         let named = self.named.iter().map(|(name, wanted)| (room.named.count(name), wanted));
         let times =
             plain.into_iter().chain(named).filter_map(|(has, wants)| has.checked_div(wants));
@@ -112,6 +119,7 @@ impl Resources {
     /// What both have.
     pub(crate) fn least(&self, other: &Self) -> Self {
         let mut least = self.minus(&self.minus(other));
+        least.named.set_long_gpus([self, other].iter().filter_map(|it| it.named.long_gpus()).min());
         match self.named.affinity().shared_with(other.named.affinity()) {
             Some(affinity) => least.named.set_affinity(affinity),
             None => least.cpus = MilliCpus(0),
@@ -122,6 +130,31 @@ impl Resources {
     /// The same, as one user's request or as a capacity that is only theirs.
     pub fn for_user(mut self, user: UserId) -> Self {
         self.named.set_affinity(Affinity { user: Some(user), ..self.named.affinity().clone() });
+        self
+    }
+
+    /// The same capacity, with so many of its GPUs kept for short jobs.
+    pub fn with_gpu_reserve(mut self, reserve: u64) -> Self {
+        self.named
+            .set_long_gpus((reserve.min(self.gpus) > 0).then(|| self.gpus.saturating_sub(reserve)));
+        self
+    }
+
+    /// Of a capacity.
+    pub fn gpu_reserve(&self) -> u64 {
+        self.named.long_gpus().map_or(0, |long| self.gpus.saturating_sub(long))
+    }
+
+    /// A capacity, less the GPUs that outsiders use. The reserve is the last to go.
+    pub(crate) fn less_gpus(&self, gpus: u64) -> Self {
+        Self { gpus: self.gpus.saturating_sub(gpus), ..self.clone() }
+            .with_gpu_reserve(self.gpu_reserve())
+    }
+
+    /// The same room, with only these cards.
+    #[cold]
+    pub(crate) fn with_cards(mut self, cards: &[Card]) -> Self {
+        self.named.set_affinity(Affinity { cards: cards.into(), ..self.named.affinity().clone() });
         self
     }
 

@@ -4,30 +4,41 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
+use super::Card;
 use crate::UserId;
 
 /// Counts that an operator names, such as licences, and an [`Affinity`]. A missing name is zero.
 ///
 /// In most replays a request has neither, and is then as cheap to copy as its three numbers.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(from = "Names", into = "Names")]
 pub struct Named(Option<Arc<Names>>);
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 struct Names {
     counts: BTreeMap<String, u64>,
+    /// The GPUs of tasks that may not use a reserve. A capacity has a count only if it keeps one.
+    long_gpus: Option<u64>,
     affinity: Affinity,
 }
 
 /// Which tasks go with which workers. It is matched, and never used up.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Affinity {
     /// Those that a worker has, or that a task needs.
     pub labels: BTreeMap<String, String>,
     /// The only user whom a worker serves, or a task's owner.
     pub user: Option<UserId>,
+    /// A worker's GPUs, if it knows what they are.
+    pub cards: Vec<Card>,
+    /// What a task needs each of its GPUs to be.
+    pub needs: Option<Card>,
 }
 
-static ANY: Affinity = Affinity { labels: BTreeMap::new(), user: None };
+static ANY: Affinity =
+    Affinity { labels: BTreeMap::new(), user: None, cards: Vec::new(), needs: None };
 
 impl Affinity {
     pub(super) fn suits(&self, worker: &Self) -> bool {
@@ -42,18 +53,37 @@ impl Affinity {
         self.labels.iter().find(|(name, value)| worker.labels.get(*name) != Some(value))
     }
 
+    /// How many of the worker's GPUs would do for the task. A quota has the task's own needs.
+    pub(crate) fn usable_cards(&self, worker: &Self) -> u64 {
+        let needs = self.needs.as_ref().filter(|_| self.needs != worker.needs);
+        needs.map_or(u64::MAX, |needs| {
+            worker.cards.iter().filter(|it| it.serves(needs)).count() as u64
+        })
+    }
+
+    /// Whether it matters to the task which of the worker's GPUs are free.
+    pub(crate) fn is_picky_on(&self, worker: &Self) -> bool {
+        self.usable_cards(worker) < worker.cards.len() as u64
+    }
+
     /// For two workers: one that suits just the tasks that both do, if any can.
     pub(super) fn shared_with(&self, other: &Self) -> Option<Self> {
         let mut labels = self.labels.clone();
         labels.retain(|name, value| other.labels.get(name) == Some(value));
-        self.is_served_by(other).then(|| Self { labels, user: self.user.or(other.user) })
+        let shared = self.cards.iter().zip(&other.cards).filter(|(own, other)| own == other);
+        let cards = shared.map(|(card, _)| card.clone()).collect();
+        self.is_served_by(other).then(|| Self {
+            labels,
+            user: self.user.or(other.user),
+            cards,
+            needs: None,
+        })
     }
 }
 
 impl Named {
     pub fn new(counts: impl IntoIterator<Item = (String, u64)>, affinity: Affinity) -> Self {
-        let names = Names { counts: counts.into_iter().collect(), affinity };
-        Self((names != Names::default()).then(|| Arc::new(names)))
+        Names { counts: counts.into_iter().collect(), long_gpus: None, affinity }.into()
     }
 
     pub fn count(&self, name: &str) -> u64 {
@@ -72,9 +102,19 @@ impl Named {
         self.0.as_ref().map_or(&ANY, |names| &names.affinity)
     }
 
-    pub(crate) fn set_affinity(&mut self, affinity: Affinity) {
+    pub fn long_gpus(&self) -> Option<u64> {
+        self.0.as_ref()?.long_gpus
+    }
+
+    pub fn set_long_gpus(&mut self, long_gpus: Option<u64>) {
+        if long_gpus != self.long_gpus() {
+            *self = Names { long_gpus, ..self.clone().into() }.into();
+        }
+    }
+
+    pub fn set_affinity(&mut self, affinity: Affinity) {
         if affinity != *self.affinity() {
-            *self = Self::new(self.to_map::<Vec<_>>(), affinity);
+            *self = Names { affinity, ..self.clone().into() }.into();
         }
     }
 
@@ -83,26 +123,50 @@ impl Named {
     }
 
     pub(super) fn has_counts(&self) -> bool {
-        self.0.as_ref().is_some_and(|names| !names.counts.is_empty())
+        self.0.as_ref().is_some_and(|names| !names.counts.is_empty() || names.long_gpus.is_some())
     }
 
     #[cold]
-    pub(super) fn fits_in(&self, room: &Self) -> bool {
+    pub(super) fn fits_in(&self, room: &Self, gpus: u64) -> bool {
         self.affinity().suits(room.affinity())
+            && (gpus == 0 || gpus <= self.gpus_open_in(room))
             && self.iter().all(|(name, wanted)| wanted <= room.count(name))
+    }
+
+    /// The most GPUs that a request's needs and a reserve leave it, however many are free.
+    pub(super) fn gpus_open_in(&self, room: &Self) -> u64 {
+        let unreserved = self.long_gpus().and(room.long_gpus()).unwrap_or(u64::MAX);
+        unreserved.min(self.affinity().usable_cards(room.affinity()))
     }
 
     #[cold]
     pub(super) fn add(&mut self, other: &Self) {
-        let counts = &mut Arc::make_mut(self.0.get_or_insert_default()).counts;
+        let Names { counts, long_gpus, .. } = Arc::make_mut(self.0.get_or_insert_default());
+        other.long_gpus().inspect(|more| *long_gpus.get_or_insert(0) += more);
         other.iter().for_each(|(name, count)| *counts.entry(name.clone()).or_default() += count);
     }
 
     #[cold]
     pub(super) fn subtract(&mut self, other: &Self) {
-        for (name, count) in self.0.iter_mut().flat_map(|names| &mut Arc::make_mut(names).counts) {
+        let Some(Names { counts, long_gpus, .. }) = self.0.as_mut().map(Arc::make_mut) else {
+            return;
+        };
+        *long_gpus = long_gpus.map(|own| own.saturating_sub(other.long_gpus().unwrap_or(0)));
+        for (name, count) in counts {
             *count = count.saturating_sub(other.count(name));
         }
+    }
+}
+
+impl From<Names> for Named {
+    fn from(names: Names) -> Self {
+        Self((names != Names::default()).then(|| Arc::new(names)))
+    }
+}
+
+impl From<Named> for Names {
+    fn from(named: Named) -> Self {
+        named.0.map(Arc::unwrap_or_clone).unwrap_or_default()
     }
 }
 

@@ -2,25 +2,56 @@
 
 use std::fmt;
 
-use super::{Bytes, MilliCpus, Resources};
+use super::{Bytes, Card, MilliCpus, Resources};
 
 /// The first resource of which a request wants more than there is.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Shortfall {
-    Cpus { wanted: MilliCpus, available: MilliCpus },
-    Mem { wanted: Bytes, available: Bytes },
-    Gpus { wanted: u64, available: u64 },
-    Named { name: String, wanted: u64, available: u64 },
+    Cpus {
+        wanted: MilliCpus,
+        available: MilliCpus,
+    },
+    Mem {
+        wanted: Bytes,
+        available: Bytes,
+    },
+    Gpus {
+        wanted: u64,
+        available: u64,
+    },
+    /// Of the kind that it needs.
+    Cards {
+        needs: Card,
+        wanted: u64,
+        available: u64,
+    },
+    /// Outside the reserve.
+    LongGpus {
+        wanted: u64,
+        available: u64,
+    },
+    Named {
+        name: String,
+        wanted: u64,
+        available: u64,
+    },
 }
 
 impl Resources {
     /// Of amounts only. The scarcer kinds come first, since they are the more telling.
     pub fn shortfall(&self, room: &Self) -> Option<Shortfall> {
         let counts = &room.named;
+        let (affinity, wanted) = (self.named.affinity(), self.gpus);
+        let usable = affinity.usable_cards(room.named.affinity());
+        let unreserved = self.named.long_gpus().and(room.named.long_gpus());
         if let Some((name, wanted)) = self.named.iter().find(|(name, n)| *n > counts.count(name)) {
             Some(Shortfall::Named { name: name.clone(), wanted, available: counts.count(name) })
+        } else if let Some(needs) = affinity.needs.clone().filter(|_| usable < wanted) {
+            Some(Shortfall::Cards { needs, wanted, available: usable })
         } else if self.gpus > room.gpus {
             Some(Shortfall::Gpus { wanted: self.gpus, available: room.gpus })
+        } else if let Some(available) = unreserved.filter(|it| *it < wanted) {
+            Some(Shortfall::LongGpus { wanted, available })
         } else if self.mem > room.mem {
             Some(Shortfall::Mem { wanted: self.mem, available: room.mem })
         } else if self.cpus > room.cpus {
@@ -42,7 +73,8 @@ impl Shortfall {
         match self {
             Self::Cpus { .. } => resources.cpus.0,
             Self::Mem { .. } => resources.mem.0,
-            Self::Gpus { .. } => resources.gpus,
+            Self::Gpus { .. } | Self::Cards { .. } => resources.gpus,
+            Self::LongGpus { .. } => resources.named.long_gpus().unwrap_or(0),
             Self::Named { name, .. } => resources.named.count(name),
         }
     }
@@ -52,7 +84,10 @@ impl Shortfall {
         match self {
             Self::Cpus { available, .. } => available.to_string(),
             Self::Mem { available, .. } => available.to_string(),
-            Self::Gpus { available, .. } | Self::Named { available, .. } => available.to_string(),
+            Self::Gpus { available, .. }
+            | Self::Cards { available, .. }
+            | Self::LongGpus { available, .. }
+            | Self::Named { available, .. } => available.to_string(),
         }
     }
 
@@ -61,7 +96,9 @@ impl Shortfall {
         match self {
             Self::Cpus { .. } => ("--cpus", "worker.cpus".into()),
             Self::Mem { .. } => ("--mem", "worker.mem".into()),
-            Self::Gpus { .. } => ("--gpus", "worker.gpus".into()),
+            Self::Gpus { .. } | Self::Cards { .. } | Self::LongGpus { .. } => {
+                ("--gpus", "worker.gpus".into())
+            }
             Self::Named { name, .. } => ("--resource", format!("worker.resources.{name}")),
         }
     }
@@ -76,6 +113,14 @@ impl fmt::Display for Shortfall {
             Self::Mem { wanted, .. } => write!(f, "{wanted} of memory"),
             Self::Gpus { wanted: 1, .. } => write!(f, "1 GPU"),
             Self::Gpus { wanted, .. } => write!(f, "{wanted} GPUs"),
+            Self::Cards { needs, wanted, .. } => {
+                write!(f, "{} ({needs})", Self::Gpus { wanted: *wanted, available: 0 })
+            }
+            Self::LongGpus { wanted, .. } => write!(
+                f,
+                "{} outside the reserve for short jobs",
+                Self::Gpus { wanted: *wanted, available: 0 }
+            ),
             Self::Named { name, wanted, .. } => write!(f, "{wanted} of {name:?}"),
         }
     }

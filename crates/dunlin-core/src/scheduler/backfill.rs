@@ -94,6 +94,26 @@ impl Reservation {
     }
 }
 
+/// Where a worker's cards differ, only the node knows which task has which.
+impl Worker {
+    fn lacks_cards_for(&self, request: &Resources) -> bool {
+        self.free_cards.is_some()
+            && request.named.affinity().is_picky_on(self.capacity.named.affinity())
+            && request.named.affinity().usable_cards(self.free().named.affinity()) < request.gpus
+    }
+
+    /// Others may have the free cards that are given out before any that the request could use.
+    fn spare_other_cards(&self, request: &Resources, spare: &mut Resources) {
+        let needs =
+            request.named.affinity().needs.as_ref().filter(|_| self.lacks_cards_for(request));
+        if let Some((needs, free)) = needs.zip(self.free_cards.as_ref()) {
+            let others = free.0.iter().take_while(|card| !card.serves(needs)).count();
+            *spare =
+                Resources { gpus: others as u64, ..spare.clone() }.with_cards(&free.0[..others]);
+        }
+    }
+}
+
 impl Scheduler {
     /// The job's reservation, which follows on from the one that it `held`. `None` if holding room
     /// would not help: the workers are too small, end too soon, or are taken up by suspended tasks or its own,
@@ -109,6 +129,9 @@ impl Scheduler {
         } else {
             let on = |worker: &Worker| {
                 let opening = self.opening(job, [worker].into_iter())?;
+                if worker.lacks_cards_for(&job.spec.request) {
+                    return Some(Opening { start: Instant::NEVER, booked: None, ..opening });
+                }
                 Some(match self.opening_in_plan(job, worker.id, opening.start) {
                     Some(start) => Opening { start, booked: None, ..opening },
                     None => opening,
@@ -132,7 +155,10 @@ impl Scheduler {
                 let booked = known.take().unwrap_or_else(|| self.booked_past(worker, &reservation));
                 reservation.spare.insert(id, worker.capacity.minus(&booked));
             }
-            reservation.spare.entry(id).and_modify(|spare| *spare -= &job.spec.request);
+            reservation.spare.entry(id).and_modify(|spare| {
+                *spare -= &job.spec.request;
+                self.workers[id].spare_other_cards(&job.spec.request, spare);
+            });
         }
         let spare =
             reservation.spare.iter().filter(|(id, _)| self.workers[**id].pipeline.len() == 0);

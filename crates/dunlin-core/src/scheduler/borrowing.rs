@@ -108,8 +108,8 @@ impl Scheduler {
             return;
         };
         shape.mem = if *learns_mem { capacity.mem } else { shape.mem };
-        let user = capacity.named.affinity().user;
-        shape.named.set_affinity(Affinity { user, ..shape.named.affinity().clone() });
+        let Affinity { user, cards, .. } = capacity.named.affinity().clone();
+        shape.named.set_affinity(Affinity { user, cards, ..shape.named.affinity().clone() });
     }
 
     /// A gang that has its seats already waits only for its turn, and keeps no worker.

@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// How many shapes one pass steps over, so that its cost doesn't grow with the queue.
-const BACKFILL_DEPTH: usize = 500;
+pub(super) const BACKFILL_DEPTH: usize = 500;
 
 /// A worker for each task that is to start.
 pub(super) type Seats = SmallVec<[WorkerId; 4]>;
@@ -227,7 +227,8 @@ impl Scheduler {
                 if Some(*link) == self.workers[worker].link
                     && (last.job, last.tasks.end) == (id, task.0)
                     && (last.attempt, last.admission) == (tries.attempt, admission)
-                    && last.expected.as_deref() == expected.as_ref() =>
+                    && last.expected.as_deref() == expected.as_ref()
+                    && last.displaces.is_none() =>
             {
                 last.tasks.end += 1;
             }
@@ -241,6 +242,7 @@ impl Scheduler {
                     warning: job.spec.warning,
                     admission,
                     expected: expected.map(Box::new),
+                    displaces: None,
                     command: (),
                 };
                 self.send(worker, Order::Grant(grant));

@@ -27,6 +27,8 @@ impl Scheduler {
         self.rules.policy.probes()
             && self.pools.is_empty()
             && spec.dependencies.is_empty()
+            && !spec.interactive
+            && (spec.request.gpus == 0 || !self.has_gpu_reserve())
             && self.rules.length_of(spec.gang, runtime) == Length::Short
     }
 

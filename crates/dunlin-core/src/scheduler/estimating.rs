@@ -134,7 +134,11 @@ impl Scheduler {
         let (mut total, mut held) = (Resources::default(), Vec::new());
         let mut ends = FxHashMap::<JobId, Vec<Instant>>::default();
         for worker in self.workers.iter().filter(|worker| worker.is_open()) {
-            total += &worker.capacity;
+            let mut capacity = worker.capacity.clone();
+            if self.has_gpu_reserve() {
+                capacity.named.set_long_gpus(Some(capacity.gpus - capacity.gpu_reserve()));
+            }
+            total += &capacity;
             for going in self.going_on(now, worker) {
                 let end = self.end_of(now, going, lengths);
                 held.push((end, self.jobs[&going.job].spec.request.clone()));

@@ -78,6 +78,7 @@ impl Scheduler {
         let request = &job.spec.request;
         if job.queued_as.is_some()
             && !job.spec.gang
+            && !job.spec.interactive
             && !self.is_over_quota(job)
             && worker.booked.cpus.0 + request.cpus.0 <= cpus
             && fits_but_for_cpus(worker, request)

@@ -13,7 +13,9 @@ impl Scheduler {
         self.end_deal();
         // Whoever sends a probe can't know when its turn will come.
         let has_end = self.workers[id].stored.ends.is_some();
-        let is_probed = takes_probes && self.rules.policy.probes() && !has_end;
+        let is_probed = takes_probes
+            && self.rules.policy.probes()
+            && self.workers[id].stored.closes().is_none();
         self.workers.change(id, |worker| worker.is_probed = is_probed);
         self.out.hangups.extend(self.workers[id].link);
         self.workers.set_link(id, Some(link));
@@ -78,6 +80,7 @@ impl Scheduler {
             ends: same.map_or(hello.ends, |stored| stored.ends),
             is_gone: false,
             is_drained: known.is_some_and(|stored| stored.is_drained),
+            drain_by: known.and_then(|stored| stored.drain_by),
         };
         let id = stored.id;
         self.learn_shape(&stored);

@@ -56,7 +56,10 @@ impl Scheduler {
         }
         let overrun = held.iter().map(|(until, _)| *until).filter(|until| *until > now).min();
         let mut profile = Profile::new(now, worker.capacity.clone(), held);
-        worker.stored.ends.inspect(|ends| profile.take(*ends..Instant::NEVER, &worker.capacity));
+        worker
+            .stored
+            .closes()
+            .inspect(|ends| profile.take(*ends..Instant::NEVER, &worker.capacity));
         (profile, overrun.unwrap_or(Instant::NEVER))
     }
 
@@ -109,8 +112,13 @@ impl Scheduler {
     /// The open workers that could hold a task of `all`, with their plans as that job finds them.
     pub(super) fn prospects(&self, now: Instant, all: &Slot) -> Vec<Prospect> {
         let claim = self.claim();
-        let fit =
-            self.workers.iter().filter(|it| it.is_open() && all.request.fits_in(&it.capacity));
+        // The plan counts GPUs, and doesn't know which are free when.
+        let is_picky =
+            |it: &Worker| all.request.named.affinity().is_picky_on(it.capacity.named.affinity());
+        let fit = self
+            .workers
+            .iter()
+            .filter(|it| it.is_open() && all.request.fits_in(&it.capacity) && !is_picky(it));
         let prospect = |worker: &Worker| {
             let passed = self.to_pass(now, worker, all);
             let (running, _) = self.running_on(now, worker, &passed);
@@ -169,7 +177,9 @@ impl Scheduler {
         for (task, granted) in worker.tasks.iter() {
             let job = &self.jobs[&task.0];
             let until = self.hold_of(now, worker, job, Some(granted)).cpus;
-            let may_yield = !(job.is_planned || is_awaited && needs_more(&job.spec.request));
+            let may_yield = !(job.is_planned
+                || job.spec.interactive
+                || is_awaited && needs_more(&job.spec.request));
             if until <= now || may_yield && until >= long {
                 passed.push((until > now, task, job.spec.request.cpus.0));
             }
@@ -209,7 +219,7 @@ impl Scheduler {
         }
         let bound = if job.is_extended { limit } else { job.outlook.firm.map(|it| it.bound) };
         let bound = bound.map(|bound| bound + LAUNCH);
-        if !on.can_yield {
+        if !on.can_yield || job.spec.interactive {
             return Hold { cpus: end(bound), rest: end(bound) };
         }
         let has_own_cpus = granted.is_none_or(|it| {

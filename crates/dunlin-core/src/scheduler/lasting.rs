@@ -1,5 +1,5 @@
 //! Workers that end, such as those in Slurm allocations: no task starts on one that it is expected
-//! to outlast.
+//! to outlast. Nor does any on a worker that is being drained by a time, unless it is expected not to.
 
 use std::time::Duration;
 
@@ -18,6 +18,23 @@ impl Scheduler {
             || self
                 .time_left(id)
                 .is_none_or(|left| !left.is_zero() && self.needs_to_stay(job) <= Some(left))
+                && self.ends_before_drain(job, id)
+    }
+
+    pub(super) fn ends_before_drain(&self, job: &LiveJob, id: WorkerId) -> bool {
+        let by = self.workers[id].stored.drain_by;
+        by.is_none_or(|by| self.now.after(self.likely_bound(job)) <= by)
+    }
+
+    /// The longest that a task should take, if anything says.
+    pub(super) fn likely_bound(&self, job: &LiveJob) -> Option<Duration> {
+        let (stated, learned) = self.stated_and_learned(job);
+        stated.or(learned)
+    }
+
+    fn stated_and_learned(&self, job: &LiveJob) -> (Option<Duration>, Option<Duration>) {
+        let firm = self.prediction(self.now, job).filter(|it| it.basis != Basis::User);
+        stated_and_learned(&job.spec, firm.or(job.outlook.firm))
     }
 
     pub(super) fn time_left(&self, id: WorkerId) -> Option<Duration> {
@@ -27,8 +44,7 @@ impl Scheduler {
     /// For how long a worker must stay, to be given the job's next task. A guess never keeps it from
     /// the longest stay that there is.
     pub(super) fn needs_to_stay(&self, job: &LiveJob) -> Option<Duration> {
-        let firm = self.prediction(self.now, job).filter(|it| it.basis != Basis::User);
-        let (stated, learned) = stated_and_learned(&job.spec, firm.or(job.outlook.firm));
+        let (stated, learned) = self.stated_and_learned(job);
         let cut_off = job.outlook.cut_off_after.filter(|_| !job.again.is_empty());
         let guess = learned.max(cut_off.map(|ran| 2 * ran));
         stated.max(guess.map(|guess| self.all_the_time(&job.spec, guess).unwrap_or(guess)))
@@ -49,7 +65,7 @@ impl Scheduler {
     #[cold]
     pub(super) fn order_of_stay(&self, id: JobId) -> u8 {
         let needs = self.jobs.get(&id).and_then(|job| self.needs_to_stay(job));
-        needs.map_or(0, |needs| (needs.as_secs() + 1).ilog2() as u8)
+        needs.map_or(0, |needs| (needs.as_secs() + 2).ilog2() as u8)
     }
 
     pub(super) fn check_length(&self, spec: &JobSpec) -> Result<(), Refusal> {

@@ -75,7 +75,9 @@ impl Scheduler {
         let (id, runtime) =
             (ended.attempt.job, (ended.at - resumed.unwrap_or(started)).saturating_sub(lost));
         if keeps_history && self.jobs[&id].spec.origin.class.is_some() {
-            let is_whole = ended.outcome == Outcome::Exit(0) && resumed.is_none();
+            // One that was displaced goes on from its checkpoint.
+            let is_sequel = self.jobs[&id].spec.preemptible && ended.attempt.number > 1;
+            let is_whole = ended.outcome == Outcome::Exit(0) && resumed.is_none() && !is_sequel;
             let usage = ended.usage.as_deref().filter(|_| self.workers[worker].is_watched);
             self.add_to_history(id, runtime, is_whole, usage.map(Usage::peak));
         }
@@ -85,7 +87,10 @@ impl Scheduler {
             }
         } else if !matches!(
             ended.outcome,
-            Outcome::WorkerLost | Outcome::Cancelled | Outcome::Requeued
+            Outcome::WorkerLost
+                | Outcome::Cancelled
+                | Outcome::Requeued
+                | Outcome::Preempted { .. }
         ) {
             self.tyrex.iter_mut().for_each(|tyrex| tyrex.note_completion(id, runtime));
             if let Some((auto, member)) = self.auto.as_mut().zip(self.jobs[&id].member.as_ref()) {

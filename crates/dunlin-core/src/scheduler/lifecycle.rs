@@ -21,6 +21,9 @@ impl Scheduler {
         let StoredJob { id, mut spec, progress, tasks, promise } = stored;
         let is_extended =
             mem::replace(&mut spec.time_limit, progress.time_limit) != progress.time_limit;
+        if spec.request.gpus > 0 {
+            spec.request = self.request_of(&spec);
+        }
         if let Some(quotas) = &mut self.quotas {
             quotas.admit(&spec);
             // So that in the queue no user's job hides behind another's that is over its quota.
@@ -37,7 +40,9 @@ impl Scheduler {
         let is_planned = open.is_some() && self.rules.policy.promises();
         self.planned.extend(is_planned.then(|| (id, Planned::default())));
 
-        let entry = Entry { learned, has_run: progress.fresh > 0, is_promised: is_planned };
+        let is_borrower = spec.preemptible && self.has_gpu_reserve();
+        let entry =
+            Entry { learned, has_run: progress.fresh > 0, is_promised: is_planned, is_borrower };
         let member = self.auto.as_mut().map(|auto| auto.admit(self.now, id, &spec, entry));
         self.tyrex.iter_mut().for_each(|tyrex| tyrex.admit());
         let job = LiveJob::new(id, spec, progress, outlook);
@@ -304,7 +309,7 @@ fn next_state(
     let may_requeue = tries.attempt < MAX_ATTEMPTS;
     Some(match outcome {
         Outcome::Exit(0) => return None,
-        Outcome::Cancelled => TaskState::Waiting(blameless),
+        Outcome::Cancelled | Outcome::Preempted { .. } => TaskState::Waiting(blameless),
         Outcome::WorkerLost | Outcome::Requeued if job.spec.requeue && may_requeue => {
             TaskState::Waiting(blameless)
         }

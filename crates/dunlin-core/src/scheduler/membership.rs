@@ -39,16 +39,26 @@ impl Scheduler {
         self.lessor.continue_from(&earlier.lessor);
     }
 
-    /// A drained worker finishes its tasks and gets no more. Undraining also ends a quarantine.
+    /// A drained worker finishes its tasks, and gets only those that should end `by` a time, if one
+    /// is given. Undraining also ends a quarantine.
     /// Returns how many workers have the name.
-    pub fn set_drained(&mut self, now: Instant, name: &str, is_drained: bool) -> usize {
+    pub fn set_drained(
+        &mut self,
+        now: Instant,
+        name: &str,
+        is_drained: bool,
+        by: Option<Instant>,
+    ) -> usize {
+        let drain_by = by.filter(|_| is_drained);
         self.now = now;
         let named = self.workers.iter().map(|it| &*it.stored).filter(|it| it.name == name);
-        let named: Vec<_> = named.map(|it| StoredWorker { is_drained, ..it.clone() }).collect();
+        let named: Vec<_> =
+            named.map(|it| StoredWorker { is_drained, drain_by, ..it.clone() }).collect();
         for stored in &named {
             self.pardon(stored.id);
             self.note_worker(stored.clone());
         }
+        self.mind_stays();
         named.len()
     }
 
@@ -81,7 +91,8 @@ impl Scheduler {
         let stored = *self.workers[id].stored.clone();
         // A borrowed worker never comes back.
         let is_drained = stored.is_drained && stored.loan.is_none();
-        self.note_worker(StoredWorker { is_gone: true, is_drained, ..stored });
+        let drain_by = stored.drain_by.filter(|_| is_drained);
+        self.note_worker(StoredWorker { is_gone: true, is_drained, drain_by, ..stored });
     }
 
     /// Records what is new about a worker, and acts on it.
@@ -95,6 +106,7 @@ impl Scheduler {
             self.out.records.push(Record::Worker(stored.clone()));
         }
         let Some(old) = old else { return self.workers.register(stored) };
+        let is_retimed = stored.drain_by != old.drain_by;
         if stored.is_gone
             || (stored.incarnation, &stored.identity) != (old.incarnation, &old.identity)
         {
@@ -107,11 +119,23 @@ impl Scheduler {
         }
         self.workers.replace(stored);
         self.open_or_close(id);
+        if is_retimed {
+            // A worker with such a time is not probed, and a new link is what empties its queue.
+            if self.rules.policy.probes() {
+                self.hang_up(id);
+            }
+            self.recall(id);
+            self.rearrange(id);
+            self.plan.touch(id);
+        }
     }
 
     /// Call this when a worker's drain or quarantine may have changed.
     pub(super) fn open_or_close(&mut self, id: WorkerId) {
-        let is_closed = self.workers[id].stored.is_drained || self.quarantine.holds(id);
+        let stored = &self.workers[id].stored;
+        let is_closed = stored.is_shut()
+            || stored.is_drained && self.is_dispatcher
+            || self.quarantine.holds(id);
         if is_closed != self.workers[id].is_closed {
             self.workers.change(id, |worker| worker.is_closed = is_closed);
             if self.workers[id].pipeline.len() > 0 {
@@ -130,7 +154,7 @@ impl Scheduler {
         }
     }
 
-    fn rearrange(&mut self, id: WorkerId) {
+    pub(super) fn rearrange(&mut self, id: WorkerId) {
         self.replan_without(id);
         self.end_deal();
     }

@@ -2,7 +2,7 @@
 //!
 //! A policy gives each job a place in the queue (`ranking`), and one pass grants from it
 //! (`dispatch`, with `backfill`, `reclaiming`, `express` and `prefetch`). The probing policies are
-//! in `hawk` instead, by way of `probing`.
+//! in `hawk` instead, by way of `probing`. Short GPU jobs go first, in `gpu_reserve`.
 //! Promised jobs stay out of the queue. They are sold in `selling`, given room in `replanning` and
 //! started in `keeping`, around what other tasks are `holding`, with `guarding` and `verdicts`
 //! for the rest. `learning` and `estimating` say how long things will take.
@@ -18,6 +18,7 @@ mod dispatchers;
 mod estimating;
 mod express;
 mod gangs;
+mod gpu_reserve;
 mod greeting;
 mod guarding;
 mod hints;
@@ -114,6 +115,8 @@ pub struct Scheduler {
     /// If any user has an allowance.
     quotas: Option<Box<Quotas>>,
     reservation: Option<Reservation>,
+    /// When a short job can next have a reserve of GPUs.
+    reserve_review: Option<Instant>,
     prefetch: Prefetch,
     /// Each under its own policies.
     auto: Option<Box<Auto>>,
@@ -185,6 +188,7 @@ impl Scheduler {
         let Stored { workers, jobs, accounts, classes, margins, .. } = stored;
         self.now = now;
         workers.into_iter().for_each(|worker| self.workers.register(worker));
+        (0..self.workers.next_id().0).for_each(|worker| self.open_or_close(WorkerId(worker)));
         self.accounts.0.extend(accounts);
         classes.into_iter().for_each(|class| self.predictor.restore(class));
         margins.into_iter().for_each(|(it, value)| self.predictor.margins.restore(it, value));
@@ -199,6 +203,7 @@ impl Scheduler {
     /// Grants what can be granted, and appends everything that is wanted since the last call.
     pub fn poll(&mut self, now: Instant, out: &mut Effects) {
         self.now = now;
+        self.needs_dispatch |= self.reserve_review.take_if(|at| *at <= now).is_some();
         if !self.quarantine.is_idle() {
             self.end_quarantines();
         }
@@ -245,6 +250,7 @@ impl Scheduler {
         let expiry = self.deadlines.first().map(|(deadline, _)| Instant(deadline.0 + 1));
         [
             review,
+            self.reserve_review,
             self.plan.next_review(),
             expiry,
             self.quarantine.next_end(),
@@ -299,12 +305,19 @@ impl Scheduler {
 
     #[inline]
     fn serve_queue(&mut self) {
+        let serves_reserves = self.needs_dispatch && self.has_gpu_reserve();
+        if serves_reserves {
+            self.serve_reserves(false);
+        }
         let is_full = || self.workers.are_full() && !self.rules.overcommit.enabled;
         if self.needs_dispatch && !(is_full() && self.prefetch.is_idle()) {
             self.dispatch();
         }
         if self.auto.is_some() {
             self.fill_lanes();
+        }
+        if serves_reserves {
+            self.serve_reserves(true);
         }
     }
 

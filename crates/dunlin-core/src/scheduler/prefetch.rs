@@ -78,7 +78,8 @@ impl Scheduler {
             .is_none_or(|(auto, member)| auto.is_churning(self.now, worker.id, member));
         // A lost worker may have started a task unseen, which would fail one that can't be
         // requeued. And tasks that are already on their way would overshoot `max_fails`.
-        let may_go_early = spec.requeue && spec.max_fails.is_none() && !spec.gang;
+        let may_go_early =
+            spec.requeue && spec.max_fails.is_none() && !spec.gang && !spec.interactive;
         may_go_early
             && follows_its_like
             && !self.is_over_quota(job)

@@ -204,7 +204,7 @@ impl Worker {
 }
 
 fn is_never_evicted(job: &LiveJob) -> bool {
-    !job.spec.requeue || job.spec.gang || job.open_promise().is_some()
+    !job.spec.requeue || job.spec.interactive || job.spec.gang || job.open_promise().is_some()
 }
 
 /// Why the job's next task must not be put where it could be evicted.

@@ -24,6 +24,12 @@ pub enum Refusal {
     OutlastsPool { needs: Duration, pool: String, stay: Duration },
     #[error("no worker that runs your jobs has {0}; `dunlin status` shows their labels")]
     NoSuchLabels(String),
+    #[error("each task asks for {shortfall}, which no one worker has; they have {known}")]
+    NoSuchCards { shortfall: Shortfall, known: String },
+    #[error("{worker}, the largest worker, has {available} GPUs outside its reserve for short jobs; lower --gpus, or give --preemptible or a --time of at most {}", show_duration(*short))]
+    NeedsReserve { worker: String, available: u64, short: Duration },
+    #[error("GPUs are kept for this job because it is short, so its time limit can't pass gpu.short, which is {}", show_duration(*.0))]
+    OutgrowsReserve(Duration),
     #[error("this gang has {tasks} tasks, and the workers can hold only {seats} of them at once")]
     GangTooLarge { tasks: u32, seats: u64 },
     #[error(
@@ -72,6 +78,8 @@ pub enum Refusal {
     NoBasis,
     #[error("a gang can't be promised a deadline")]
     Gang,
+    #[error("a preemptible job can't be promised a deadline")]
+    Preemptible,
     #[error("this job could take over 100 years, so nothing can be promised")]
     TooLong,
     #[error(

@@ -45,6 +45,12 @@ impl Scheduler {
                 self.auto.iter_mut().for_each(|auto| auto.lane_mut(worker).memory_free = *free);
                 self.plan.touch(worker);
             }
+            Report::Gpus(free) => {
+                if self.workers.set_free_gpus(worker, free) {
+                    self.rearrange(worker);
+                    self.plan.touch(worker);
+                }
+            }
             Report::Room(room) => self.note_room(worker, *room),
             Report::Verdicts(resource, verdicts) => self.note_verdicts(*resource, verdicts),
             Report::Traffic(traffic) => self.note_traffic(worker, traffic),
@@ -100,7 +106,10 @@ impl Scheduler {
 
     pub(super) fn returned(&mut self, worker: WorkerId, job: JobId, task: TaskIndex) {
         let held = self.workers[worker].tasks.get((job, task));
-        if held.is_some_and(|held| held.holder.started.is_none()) {
+        if let Some(Granted { holder, .. }) = held.filter(|held| held.holder.started.is_none()) {
+            if holder.placement == Placement::Reserve {
+                self.put_off_reserve(worker);
+            }
             self.take_back(worker, job, task);
         }
     }

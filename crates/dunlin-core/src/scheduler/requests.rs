@@ -62,15 +62,20 @@ impl Scheduler {
         if let Some(parent) = failed_dependency {
             return Err(Refusal::FailedDependency { job: id, parent });
         }
-        self.check_size(&stored.spec)?;
+        self.check_size(&JobSpec {
+            time_limit: time_limit.or(progress.time_limit),
+            ..stored.spec.clone()
+        })?;
         if let Some(limit) = time_limit {
             check_raise(id, progress.time_limit, limit)?;
+            self.jobs.get(&id).map_or(Ok(()), |job| self.check_stays_short(&job.spec, limit))?;
             self.check_extension(id, limit)?;
         }
 
         let tasks = std::mem::take(&mut stored.tasks);
         if progress.ended.is_some() {
             (stored.progress.ended, stored.progress.closed) = (None, None);
+            stored.progress.time_limit = time_limit.or(progress.time_limit);
             self.adopt(stored);
         }
         let job = self.open_job(id)?;
@@ -119,6 +124,7 @@ impl Scheduler {
         let spec = &self.open_job(id)?.spec;
         check_raise(id, spec.time_limit, time_limit)?;
         let spec = JobSpec { time_limit: Some(time_limit), ..spec.clone() };
+        self.check_stays_short(&self.jobs[&id].spec, time_limit)?;
         self.check_extension(id, time_limit)?;
         self.plan_extension(id, time_limit);
         self.withdraw(id, &spec);

@@ -69,8 +69,11 @@ impl Scheduler {
     }
 
     /// Under `mrm` a job that asks for no deadline gets the last on offer, for nothing. One that
-    /// can't be promised any is handed back.
+    /// can't be promised any is handed back, as is one that a reserve of GPUs serves sooner.
     pub(super) fn promise_unasked(&mut self, id: JobId, spec: JobSpec) -> Option<JobSpec> {
+        if self.has_gpu_reserve() && self.is_short(&spec) {
+            return Some(spec);
+        }
         let Ok(terms) = self.terms(self.now, id, &spec) else { return Some(spec) };
         let due = if self.rules.pricing { terms.tender.last_due() } else { terms.tender.end };
         let offer = Offer { deadline: due + terms.padding, price: Credits(0) };
@@ -84,7 +87,7 @@ impl Scheduler {
         let ends = parents.filter_map(|parent| Some(parent.promise?.deadline));
         Slot {
             job,
-            request: spec.request.clone(),
+            request: self.request_of(spec),
             tasks: spec.tasks,
             task_time,
             not_before: ends.max().unwrap_or_default(),
@@ -115,7 +118,7 @@ impl Scheduler {
         if prospects.is_empty() {
             return Err(Refusal::NoWorker);
         }
-        let all_end = prospects.iter().all(|it| self.workers[it.worker].stored.ends.is_some());
+        let all_end = prospects.iter().all(|it| self.workers[it.worker].stored.closes().is_some());
         let why = || if all_end { Refusal::WorkersEnd } else { self.why_never(now, &spec.request) };
         let tender = Tender::new(prospects, &all, spec.max_running).ok_or_else(why)?;
         if tender.end - now > MAX_DURATION {
@@ -129,6 +132,8 @@ impl Scheduler {
             return Err(Refusal::NoPromises(self.rules.policy));
         } else if spec.gang {
             return Err(Refusal::Gang);
+        } else if spec.preemptible {
+            return Err(Refusal::Preemptible);
         }
         self.check_size(spec)?;
         self.check_promised_quota(spec)?;

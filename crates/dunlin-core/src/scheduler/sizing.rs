@@ -1,7 +1,9 @@
 //! Whether a job could ever start: on the workers that are known, connected or not, or on a pool's.
 
+use std::collections::BTreeSet;
+
 use super::{Refusal, Scheduler};
-use crate::{JobSpec, Resources, Shortfall};
+use crate::{Card, JobSpec, Resources, Shortfall};
 
 /// A worker, or all that a pool can have.
 struct Place<'a> {
@@ -15,7 +17,7 @@ impl Scheduler {
     pub(super) fn check_size(&self, spec: &JobSpec) -> Result<(), Refusal> {
         self.check_quota(spec)?;
         self.check_length(spec)?;
-        let (request, wanted) = (&spec.request, spec.request.named.affinity());
+        let (request, wanted) = (&self.request_of(spec), spec.request.named.affinity());
         let needed = if spec.gang { spec.tasks.into() } else { 1 };
         let (mut seats, mut is_served) = (0u64, false);
         let mut largest: Option<(Place, Shortfall)> = None;
@@ -27,11 +29,14 @@ impl Scheduler {
                 return Ok(());
             }
             let is_larger = |(most, lack): &(Place, Shortfall)| {
-                lack.amount_in(capacity) > lack.amount_in(most.capacity)
+                matches!(lack, Shortfall::Cards { .. })
+                    || lack.amount_in(capacity) > lack.amount_in(most.capacity)
             };
             if let Some(lack) =
                 request.shortfall(capacity).filter(|_| capacity.has_labels_for(request))
-                && largest.as_ref().is_none_or(is_larger)
+                && largest
+                    .as_ref()
+                    .is_none_or(|it| is_larger(it) && !matches!(lack, Shortfall::Cards { .. }))
             {
                 largest = Some((place, lack));
             }
@@ -39,6 +44,16 @@ impl Scheduler {
         match largest {
             _ if !is_served => Ok(()),
             _ if seats > 0 => Err(Refusal::GangTooLarge { tasks: spec.tasks, seats }),
+            Some((_, shortfall @ Shortfall::Cards { .. })) => {
+                Err(Refusal::NoSuchCards { shortfall, known: self.cards() })
+            }
+            Some((Place { name, .. }, Shortfall::LongGpus { available, .. })) => {
+                Err(Refusal::NeedsReserve {
+                    worker: name.into(),
+                    available,
+                    short: self.rules.gpu.short,
+                })
+            }
             Some((Place { name, pool_size: None, .. }, shortfall)) => {
                 Err(Refusal::TooLarge { worker: name.into(), shortfall })
             }
@@ -52,6 +67,13 @@ impl Scheduler {
         }
     }
 
+    /// Each kind that there is, in words.
+    fn cards(&self) -> String {
+        let cards = self.places().flat_map(|place| &place.capacity.named.affinity().cards);
+        let kinds = Vec::from_iter(BTreeSet::from_iter(cards.map(Card::to_string)));
+        if kinds.is_empty() { "no GPU of a known model".into() } else { kinds.join(", ") }
+    }
+
     /// Each label that a job could ask for, with its value.
     pub fn labels(&self) -> impl Iterator<Item = (&String, &String)> {
         self.places().flat_map(|place| &place.capacity.named.affinity().labels)
@@ -59,8 +81,11 @@ impl Scheduler {
 
     fn places(&self) -> impl Iterator<Item = Place<'_>> {
         let own = self.workers.iter().filter(|worker| worker.stored.loan.is_none());
-        let own =
-            own.map(|it| Place { name: &it.stored.name, capacity: &it.capacity, pool_size: None });
+        let own = own.map(|it| Place {
+            name: &it.stored.name,
+            capacity: &it.stored.capacity,
+            pool_size: None,
+        });
         let pools = self.pools.iter();
         own.chain(pools.map(|it| Place {
             name: &it.name,

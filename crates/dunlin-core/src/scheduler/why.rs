@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::live_job::LiveJob;
+use super::live_job::{Booking, LiveJob};
 use super::workers::Worker;
 use super::{Refusal, Scheduler};
 use crate::tyrex::Tyrex;
@@ -39,6 +39,26 @@ pub enum Wait {
         worker: String,
         left: Duration,
         needs: Duration,
+    },
+    /// The only worker that could hold it is to be drained in the time that is `left`.
+    Drain {
+        worker: String,
+        left: Duration,
+        needs: Option<Duration>,
+    },
+    /// Outsiders are using GPUs that it needs there.
+    Outsiders {
+        worker: String,
+    },
+    /// It is short, and can displace this job once that has had its minimum run.
+    MinimumRun {
+        worker: String,
+        job: JobId,
+        left: Duration,
+    },
+    /// It starts there once those that it displaces have ended.
+    Displacing {
+        worker: String,
     },
     /// The workers have shrunk since it was accepted.
     TooLarge(Refusal),
@@ -122,7 +142,9 @@ impl Scheduler {
         } else if let Some(lack) = self.quota_shortfall(job).filter(|_| job.has_waiting_tasks()) {
             Wait::Quota(lack)
         } else {
-            self.why_no_gang(job).unwrap_or_else(|| self.why_no_room(job, count_before))
+            self.why_no_reserve(job)
+                .or_else(|| self.why_no_gang(job))
+                .unwrap_or_else(|| self.why_no_room(job, count_before))
         }
     }
 
@@ -147,14 +169,7 @@ impl Scheduler {
         let nearest = self.workers.iter().filter(could_hold).filter(stays).max_by_key(|worker| {
             (request.fits_in(&worker.free()), worker.free().cpus, Reverse(worker.id))
         });
-        let Some(nearest) = nearest else {
-            let longest = self.workers.iter().filter(could_hold).max_by_key(|it| it.stored.ends);
-            return longest.map_or(Wait::NoWorker, |it| Wait::Outlasts {
-                worker: it.stored.name.clone(),
-                left: self.time_left(it.id).unwrap_or_default(),
-                needs: self.needs_to_stay(job).unwrap_or_default(),
-            });
-        };
+        let Some(nearest) = nearest else { return self.why_no_worker(job) };
         let (worker, before) = (nearest.stored.name.clone(), count_before());
 
         if !job.has_waiting_tasks() && nearest.pipeline.len() == 0 {
@@ -189,6 +204,25 @@ impl Scheduler {
         }
     }
 
+    fn why_no_worker(&self, job: &LiveJob) -> Wait {
+        let request = &job.spec.request;
+        let open =
+            self.workers.iter().filter(|it| it.is_open() && request.fits_in(&it.stored.capacity));
+        let Some(longest) = open.max_by_key(|it| it.stored.closes().unwrap_or(Instant::NEVER))
+        else {
+            return Wait::NoWorker;
+        };
+        let (worker, left) =
+            (longest.stored.name.clone(), longest.stored.closes().unwrap_or_default() - self.now);
+        if self.stays_for(job, longest.id) {
+            Wait::Outsiders { worker }
+        } else if self.ends_before_drain(job, longest.id) {
+            Wait::Outlasts { worker, left, needs: self.needs_to_stay(job).unwrap_or_default() }
+        } else {
+            Wait::Drain { worker, left, needs: self.likely_bound(job) }
+        }
+    }
+
     fn why_no_lane(&self, job: &LiveJob, worker: WorkerId) -> Option<NoLane> {
         let auto = self.auto.as_ref().filter(|auto| auto.lane(worker).size.0 > 0)?;
         let verdict = auto.why_no_lane(self.now, job.member.as_ref()?, worker);
@@ -218,6 +252,18 @@ impl Scheduler {
         let cpus = tyrex.budget(group, total);
         let is_full = !tyrex.has_room(group, job.spec.request.cpus, total);
         is_full.then(|| Wait::Partition { is_first: group == Tyrex::GROUPS[0], cpus })
+    }
+
+    /// For each task that runs under a time limit: its job, that limit, and about how much of it is left.
+    /// A task that has been suspended counts from its resumption.
+    pub fn times_left(&self, now: Instant) -> Vec<(JobId, Duration, Duration)> {
+        let mut all = Vec::new();
+        for ((id, _), held) in self.workers.iter().flat_map(|worker| worker.tasks.iter()) {
+            let is_running = held.holder.started.is_some() && held.booking == Booking::Whole;
+            let limit = self.jobs[&id].spec.time_limit.filter(|_| is_running);
+            all.extend(limit.map(|limit| (id, limit, held.since + limit - now)));
+        }
+        all
     }
 
     /// The dependencies that have yet to end.

@@ -1,6 +1,6 @@
 //! The scheduler's picture of the workers, and the search for one with room.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{Index, IndexMut};
 use std::time::Duration;
 
@@ -8,10 +8,11 @@ use rustc_hash::FxHashMap;
 
 use super::live_job::Granted;
 use super::prefetch::Pipeline;
+use crate::node::FreeCards;
 use crate::slim_map::SlimMap;
 use crate::{
-    Bytes, Instant, JobId, LinkId, Load, MilliCpus, Placement, Resources, StoredWorker, TaskIndex,
-    WorkerId,
+    Bytes, FreeGpus, Instant, JobId, LinkId, Load, MilliCpus, Placement, Resources, StoredWorker,
+    TaskIndex, WorkerId,
 };
 
 #[derive(Debug)]
@@ -19,7 +20,9 @@ pub(super) struct Worker {
     pub(super) id: WorkerId,
     /// Boxed, out of the way of what dispatch touches.
     pub(super) stored: Box<StoredWorker>,
+    /// Less the GPUs that outsiders use.
     pub(super) capacity: Resources,
+    pub(super) free_cards: Option<Box<FreeCards>>,
     /// Whether it is drained or in quarantine.
     pub(super) is_closed: bool,
     /// Whether it gets its tasks by probes, rather than from the queue.
@@ -73,7 +76,8 @@ impl Worker {
     }
 
     pub(super) fn free(&self) -> Resources {
-        self.capacity.minus(&self.booked)
+        let free = self.capacity.minus(&self.booked);
+        if let Some(cards) = &self.free_cards { free.with_cards(&cards.0) } else { free }
     }
 
     pub(super) fn lacks_memory_for(&self, request: &Resources) -> bool {
@@ -111,8 +115,10 @@ pub(super) struct Workers {
     pub(super) total: Resources,
     /// Rises with every [`change`](Self::change).
     pub(super) version: u64,
-    /// Whether any has ever had an end.
+    /// Whether any has ever had an end, or a time to be drained by.
     pub(super) do_any_end: bool,
+    /// Those that keep a reserve of GPUs and are not gone, each with when it may next be tried.
+    pub(super) reserving: BTreeMap<WorkerId, Instant>,
 }
 
 impl Workers {
@@ -120,14 +126,12 @@ impl Workers {
     pub(super) fn register(&mut self, stored: StoredWorker) {
         debug_assert_eq!(stored.id, self.next_id());
         self.by_identity.insert(stored.identity.clone(), stored.id);
-        self.do_any_end |= stored.ends.is_some();
-        if !stored.is_gone {
-            self.total += &stored.capacity;
-        }
+        self.count(&stored);
         self.all.push(Worker {
             id: stored.id,
             capacity: stored.capacity.clone(),
-            is_closed: stored.is_drained,
+            free_cards: None,
+            is_closed: stored.is_shut(),
             stored: stored.into(),
             is_probed: false,
             can_yield: false,
@@ -154,14 +158,34 @@ impl Workers {
             self.by_identity.remove(&old.identity);
             self.by_identity.insert(stored.identity.clone(), stored.id);
         }
-        self.do_any_end |= stored.ends.is_some();
         if !old.is_gone {
             self.total -= &old.capacity;
         }
+        self.reserving.remove(&stored.id);
+        self.count(&stored);
+        self.change(stored.id, |it| {
+            it.capacity = stored.capacity.less_gpus(it.stored.capacity.gpus - it.capacity.gpus);
+            *it.stored = stored;
+        });
+    }
+
+    fn count(&mut self, stored: &StoredWorker) {
+        self.do_any_end |= stored.closes().is_some();
         if !stored.is_gone {
             self.total += &stored.capacity;
+            self.reserving
+                .extend((stored.capacity.gpu_reserve() > 0).then_some((stored.id, Instant(0))));
         }
-        self.change(stored.id, |it| (it.capacity, *it.stored) = (stored.capacity.clone(), stored));
+    }
+
+    /// Returns whether that has changed its capacity.
+    pub(super) fn set_free_gpus(&mut self, id: WorkerId, free: &FreeGpus) -> bool {
+        let before = self[id].capacity.gpus;
+        self.change(id, |worker| {
+            worker.capacity = worker.stored.capacity.less_gpus(free.outside);
+            worker.free_cards = free.cards_of(&worker.capacity).map(Box::new);
+        });
+        self[id].capacity.gpus != before
     }
 
     pub(super) fn are_any_linked(&self) -> bool {
@@ -201,6 +225,7 @@ impl Workers {
             self.by_link.remove(&old);
         }
         self.by_link.extend(link.map(|link| (link, id)));
+        self.set_free_gpus(id, &FreeGpus::default());
         self.change(id, |worker| {
             worker.link = link;
             worker.newest_link = worker.newest_link.max(link);

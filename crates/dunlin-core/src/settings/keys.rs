@@ -10,6 +10,8 @@ use crate::units::parse_duration;
 
 const MAX_DISPATCHERS: u16 = 1000;
 const MAX_VICTIMS: u16 = 1000;
+/// What stands for an array of the file, which no setting takes.
+const LIST: &str = "[…]";
 
 #[derive(Debug, thiserror::Error)]
 pub enum SettingsError {
@@ -23,10 +25,13 @@ pub enum SettingsError {
     Value { key: String, cause: String },
 }
 
-const KEYS: [&str; 69] = [
+const KEYS: [&str; 78] = [
     "credits.cap",
     "credits.rate",
     "express.share",
+    "gpu.grace",
+    "gpu.min_run",
+    "gpu.short",
     "hawk.central",
     "hawk.cutoff",
     "hawk.dispatchers",
@@ -43,6 +48,7 @@ const KEYS: [&str; 69] = [
     "net.policy",
     "net.rate",
     "net.receive_rate",
+    "notify.command",
     "overcommit.enabled",
     "overcommit.fraction",
     "overcommit.history",
@@ -63,6 +69,7 @@ const KEYS: [&str; 69] = [
     "server.output",
     "server.rate",
     "server.store",
+    "sim.checkpoint",
     "sim.decision_cost",
     "sim.delay",
     "sim.estimate_error",
@@ -85,6 +92,9 @@ const KEYS: [&str; 69] = [
     "users.NAME.weight",
     "worker.cgroups",
     "worker.cpus",
+    "worker.gpu_mem",
+    "worker.gpu_model",
+    "worker.gpu_reserve",
     "worker.gpus",
     "worker.grace",
     "worker.host",
@@ -93,6 +103,7 @@ const KEYS: [&str; 69] = [
     "worker.mem",
     "worker.resources.NAME",
     "worker.serve_others",
+    "worker.share_gpus",
 ];
 
 impl Settings {
@@ -128,6 +139,9 @@ impl Settings {
             "credits.cap" => self.credits.cap = Some(value.parse()?),
             "credits.rate" => self.credits.rate = Some(value.parse()?),
             "express.share" => self.express_share = value.parse()?,
+            "gpu.grace" => self.gpu.grace = brief(value)?,
+            "gpu.min_run" => self.gpu.min_run = parse_duration(value)?,
+            "gpu.short" => self.gpu.short = window(value)?,
             "hawk.central" => self.hawk.central = value.parse()?,
             "hawk.cutoff" => self.hawk.cutoff = parse_duration(value)?,
             "hawk.dispatchers" => self.hawk.dispatchers = up_to(MAX_DISPATCHERS)?,
@@ -139,6 +153,10 @@ impl Settings {
             "log.format" => self.log.format = variant(value)?,
             "log.level" => self.log.level = variant(value)?,
             "mrm.pricing" => self.pricing = value.parse()?,
+            "notify.command" if value == LIST => {
+                return Err("write it as one string, for sh".into());
+            }
+            "notify.command" => self.notify_command = Some(value.into()),
             "overcommit.enabled" => self.overcommit.enabled = value.parse()?,
             "overcommit.fraction" => self.overcommit.fraction = value.parse()?,
             "overcommit.history" => self.overcommit.history = window(value)?,
@@ -159,6 +177,7 @@ impl Settings {
             "server.output" => self.server.output = value.parse()?,
             "server.rate" => self.server.rate = value.parse().map_err(not_a_count)?,
             "server.store" => self.server.store = Some(value.into()),
+            "sim.checkpoint" => self.sim.checkpoint = brief(value)?,
             "sim.decision_cost" => self.sim.decision_cost = brief(value)?,
             "sim.delay" => self.sim.delay = brief(value)?,
             "sim.estimate_error" => self.sim.estimate_error = value.parse()?,
@@ -183,12 +202,16 @@ impl Settings {
             "tyrex.timer" => self.tyrex.timer = parse_duration(value)?,
             "worker.cgroups" => self.worker.cgroups = value.parse()?,
             "worker.cpus" => self.worker.cpus = Some(value.parse()?),
+            "worker.gpu_mem" => self.worker.gpu_mem = Some(value.parse()?),
+            "worker.gpu_model" => self.worker.gpu_model = Some(word(value)?),
+            "worker.gpu_reserve" => self.worker.gpu_reserve = value.parse().map_err(not_a_count)?,
             "worker.gpus" => self.worker.gpus = Some(value.parse().map_err(not_a_count)?),
             "worker.grace" => self.worker.grace = parse_duration(value)?,
             "worker.host" => self.worker.host = Some(word(value)?),
             "worker.lease" => self.worker.lease = Some(window(value)?),
             "worker.mem" => self.worker.mem = Some(value.parse()?),
             "worker.serve_others" => self.worker.serve_others = value.parse()?,
+            "worker.share_gpus" => self.worker.share_gpus = value.parse()?,
             _ if let Some(key) = key.strip_prefix("net.") => return self.net.set(key, value),
             _ if let Some(name) = key.strip_prefix("worker.resources.") => {
                 let count: u32 = value.parse().map_err(not_a_count)?;
@@ -216,7 +239,7 @@ impl Settings {
                 toml::Value::Float(number) => self.set(&key, &number.to_string())?,
                 toml::Value::Boolean(flag) => self.set(&key, &flag.to_string())?,
                 toml::Value::Datetime(time) => self.set(&key, &time.to_string())?,
-                toml::Value::Array(_) => self.set(&key, "[…]")?,
+                toml::Value::Array(_) => self.set(&key, LIST)?,
             }
         }
         Ok(())
@@ -225,7 +248,8 @@ impl Settings {
 
 /// Whether the key changes which task runs when. Anyone may read those: none holds a secret.
 pub fn bears_on_scheduling(key: &str) -> bool {
-    let tables = ["policy", "credits", "express", "hawk", "mrm", "overcommit", "tyrex", "users"];
+    let tables =
+        ["policy", "credits", "express", "gpu", "hawk", "mrm", "overcommit", "tyrex", "users"];
     key.split('.').next().is_some_and(|table| tables.contains(&table))
 }
 

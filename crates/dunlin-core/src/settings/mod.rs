@@ -15,8 +15,8 @@ pub use self::keys::{SettingsError, bears_on_scheduling};
 pub use self::log::{LogFormat, LogLevel, LogSettings};
 pub use self::net::{NetSettings, Shaping};
 use crate::{
-    Allowances, Bytes, CreditSettings, HawkSettings, MilliCpus, OvercommitSettings, Policy, Pool,
-    Rules, Share, TyrexSettings,
+    Allowances, Bytes, CreditSettings, GpuSettings, HawkSettings, MilliCpus, OvercommitSettings,
+    Policy, Pool, Rules, Share, TyrexSettings,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -33,6 +33,9 @@ pub struct Settings {
     pub pricing: bool,
     pub credits: CreditSettings,
     pub overcommit: OvercommitSettings,
+    pub gpu: GpuSettings,
+    /// What `--notify` runs, with `sh`. It is read by the client, from its user's own file.
+    pub notify_command: Option<String>,
     pub net: NetSettings,
     pub worker: WorkerSettings,
     pub sim: SimSettings,
@@ -81,6 +84,8 @@ pub struct SimSettings {
     /// How much of each end of a usage file is not scored.
     pub trim: Duration,
     pub pool: SimPool,
+    /// How long a task that is displaced takes to save its work.
+    pub checkpoint: Duration,
 }
 
 /// A pool in a replay, whose engine always has room.
@@ -109,6 +114,15 @@ pub struct WorkerSettings {
     pub cpus: Option<MilliCpus>,
     pub mem: Option<Bytes>,
     pub gpus: Option<u16>,
+    /// These two stand for what the driver says of each GPU.
+    pub gpu_model: Option<String>,
+    pub gpu_mem: Option<Bytes>,
+    /// How many GPUs are kept for short jobs.
+    #[serde(default)]
+    pub gpu_reserve: u16,
+    /// Whether a GPU is given out even while an outsider uses it.
+    #[serde(default)]
+    pub share_gpus: bool,
     pub resources: BTreeMap<String, u64>,
     /// Between SIGTERM and SIGKILL.
     pub grace: Duration,
@@ -124,7 +138,7 @@ pub struct WorkerSettings {
 
 impl Default for Settings {
     fn default() -> Self {
-        let Rules { policy, express_share, hawk, tyrex, pricing, credits, overcommit, .. } =
+        let Rules { policy, express_share, hawk, tyrex, pricing, credits, overcommit, gpu, .. } =
             Rules::default();
         Self {
             server: ServerSettings {
@@ -148,6 +162,8 @@ impl Default for Settings {
             pricing,
             credits,
             overcommit,
+            gpu,
+            notify_command: None,
             net: NetSettings::default(),
             log: LogSettings::default(),
             scheduling: BTreeMap::new(),
@@ -161,6 +177,7 @@ impl Default for Settings {
                 patience: Duration::from_secs(86_400),
                 quote_all: false,
                 trim: overcommit.horizon,
+                checkpoint: Duration::from_secs(10),
                 pool: SimPool {
                     share: Share::default(),
                     wait: Duration::from_secs(60),
@@ -172,6 +189,10 @@ impl Default for Settings {
                 cpus: None,
                 mem: None,
                 gpus: None,
+                gpu_model: None,
+                gpu_mem: None,
+                gpu_reserve: 0,
+                share_gpus: false,
                 resources: BTreeMap::new(),
                 grace: Duration::from_secs(10),
                 cgroups: true,
@@ -186,7 +207,8 @@ impl Default for Settings {
 
 impl Settings {
     pub fn rules(&self, seed: u64) -> Rules {
-        let Self { policy, express_share, hawk, tyrex, pricing, credits, overcommit, .. } = *self;
+        let Self { policy, express_share, hawk, tyrex, pricing, credits, overcommit, gpu, .. } =
+            *self;
         Rules {
             policy,
             express_share,
@@ -195,6 +217,7 @@ impl Settings {
             pricing,
             credits,
             overcommit,
+            gpu,
             seed,
             lease: self.worker.lease.unwrap_or(Rules::default().lease),
             ..Rules::default()

@@ -64,6 +64,7 @@ impl Committer {
     fn tick(&mut self, elapsed: Duration) {
         let done = self.state.keep_post(elapsed).and_then(|next| {
             self.poll()?;
+            self.state.tell_of_dangers()?;
             self.commit()?;
             if next == AfterCommit::Reload { self.state.reload() } else { Ok(()) }
         });
@@ -119,7 +120,9 @@ impl Committer {
                 _ => {}
             }
         }
-        state.store.apply(effects.records.drain(..))
+        let happenings = state.happenings_in(&effects.records)?;
+        state.store.apply(effects.records.drain(..))?;
+        state.tell_of(happenings)
     }
 
     fn commit(&mut self) -> store::Result<()> {
@@ -149,6 +152,10 @@ impl Committer {
         self.stewards.follow(state, &self.engine);
         if !state.news.changed.is_empty() {
             self.engine.news.send(mem::take(&mut state.news).into()).ok();
+        }
+        // The commit stands, whatever becomes of this.
+        if let Err(error) = state.send_couriers(&self.engine) {
+            tracing::warn!("cannot read notifications: {}", state.storage_error(&error));
         }
         Ok(())
     }

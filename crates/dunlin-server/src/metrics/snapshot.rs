@@ -1,6 +1,6 @@
 //! The gauges, made anew for each scrape so that a worker which has gone leaves no series.
 
-use dunlin_api::{Size, WorkerStatus};
+use dunlin_api::{CardStatus, Size, WorkerStatus};
 use dunlin_core::Footprint;
 use prometheus::proto::MetricFamily;
 use prometheus::{GaugeVec, Opts, Registry};
@@ -159,5 +159,28 @@ impl Snapshot {
             ]
         });
         self.add("worker_gpus", "GPUs.", labels, gpus);
+        let of_cards = |value: fn(&CardStatus) -> Option<f64>| {
+            let cards = workers.iter().flat_map(|it| it.cards.iter().map(move |card| (it, card)));
+            cards.filter_map(move |(it, card)| Some(([&*it.name, &*card.device], value(card)?)))
+        };
+        let labels = ["worker", "device"];
+        self.add(
+            "gpu_busy_ratio",
+            "The share of the last second in which a kernel ran.",
+            labels,
+            of_cards(|it| it.busy),
+        );
+        self.add(
+            "gpu_held_idle_seconds",
+            "For how long a task has now held it idle.",
+            labels,
+            of_cards(|it| Some(it.holder.as_ref()?.idle_for)),
+        );
+        self.add(
+            "gpu_outsider",
+            "Whether a process that is no task is using it.",
+            labels,
+            of_cards(|it| Some(it.outsider.into())),
+        );
     }
 }

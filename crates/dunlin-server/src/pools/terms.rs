@@ -42,7 +42,10 @@ pub(super) fn pool_of(PoolRow { id, terms, .. }: &PoolRow, user: &str) -> Result
             cpus: worker.cpus.unwrap_or_default(),
             mem: worker.mem.unwrap_or(Bytes::MAX),
             gpus: terms.gpus.into(),
-            named: Named::new(worker.resources, Affinity { labels: worker.labels, user }),
+            named: Named::new(
+                worker.resources,
+                Affinity { labels: worker.labels, user, ..Affinity::default() },
+            ),
         },
         learns_mem: worker.mem.is_none(),
         stay: terms.time()?.map(|time| Pool::stay_in(time, worker.grace)),

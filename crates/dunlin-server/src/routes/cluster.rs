@@ -4,11 +4,14 @@ use std::collections::BTreeMap;
 
 use axum::extract::{Query, State as Shared};
 use axum::{Extension, Json};
-use dunlin_api::{Drain, NewToken, Report, ReportQuery, Revocation, Status, Stop, TokenInfo};
+use dunlin_api::{
+    Drain, NewToken, Report, ReportQuery, Restart, Revocation, Status, Stop, TokenInfo,
+};
 
 use super::Reply;
 use crate::caller::Caller;
 use crate::engine::Engine;
+use crate::restarting::{restart_server, restart_worker};
 use crate::state::State;
 
 /// The active server, its workers and its dispatchers.
@@ -48,6 +51,22 @@ pub(super) async fn stop(
         state.stop(now || state.scheduler.is_stopping())
     };
     Ok(Json(engine.force(stop, |_, ()| Ok(())).await?))
+}
+
+/// Have a worker, or the server that is asked, become the binary that is now on its disk. Tasks keep
+/// running. For a worker, the answer comes once it is back. For administrators.
+#[utoipa::path(post, path = "/v1/restart", responses((status = OK, description = "Success")))]
+pub(super) async fn restart(
+    Shared(engine): Shared<Engine>,
+    Extension(caller): Extension<Caller>,
+    Json(Restart { worker }): Json<Restart>,
+) -> Reply<()> {
+    caller.must_administer()?;
+    match worker {
+        Some(name) => restart_worker(engine, name).await?,
+        None => restart_server(engine).await?,
+    }
+    Ok(Json(()))
 }
 
 /// Close a worker to new tasks, or open it. For administrators.

@@ -10,6 +10,7 @@ mod net;
 mod overview;
 mod pools;
 mod rejection;
+mod tunnels;
 
 use std::sync::LazyLock;
 
@@ -17,6 +18,7 @@ use axum::extract::{DefaultBodyLimit, Request, State as Shared};
 use axum::middleware::{self, Next};
 use axum::response::Response;
 use axum::{Json, Router};
+use dunlin_api::protocol::TUNNEL_PATH;
 use dunlin_api::{ApiError, MAX_BODY_BYTES};
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
 use utoipa::openapi::{Content, OpenApi, Ref, ResponseBuilder};
@@ -26,6 +28,7 @@ use utoipa_axum::routes;
 pub(crate) use self::gate::Gate;
 pub(crate) use self::monitoring::open_to_all;
 pub(crate) use self::rejection::{Rejection, as_status};
+pub(crate) use self::tunnels::switch;
 use crate::engine::Engine;
 use crate::links;
 use crate::posts::Post;
@@ -70,6 +73,7 @@ route_table! { at_server, describe_at_server:
     get "/v1/tasks" jobs::tasks,
     get "/v1/jobs/{job}/attempts" jobs::attempts,
     get "/v1/jobs/{job}/output" files::output,
+    post "/v1/jobs/{job}/tunnel" tunnels::open,
     post "/v1/quote" jobs::quote,
     get "/v1/credits" jobs::credits,
     get "/v1/events" events::events,
@@ -85,6 +89,7 @@ route_table! { at_server, describe_at_server:
     post "/v1/pools" pools::add,
     post "/v1/pools/remove" pools::remove,
     post "/v1/stop" cluster::stop,
+    post "/v1/restart" cluster::restart,
     post "/v1/drain" cluster::drain,
     post "/v1/tokens" cluster::create_token,
     get "/v1/tokens" cluster::tokens,
@@ -102,6 +107,10 @@ pub(crate) fn app(post: Post, gate: Gate) -> Router {
     };
     let gate = std::sync::Arc::new(gate);
     let workers = links::router(engine.clone(), gate.peer_token.clone())
+        .route(
+            &format!("{TUNNEL_PATH}{{id}}"),
+            axum::routing::post(tunnels::answer).with_state(engine.clone()),
+        )
         .layer(middleware::from_fn_with_state(gate.clone(), gate::admit_worker));
     let metrics = axum::routing::get(monitoring::metrics)
         .layer(middleware::from_fn_with_state(gate.clone(), gate::admit_monitor));

@@ -90,6 +90,7 @@ fn sender(request: &Request) -> String {
 pub(super) async fn errors_as_json(response: Response) -> Response {
     let status = response.status();
     if status.is_success()
+        || status.is_informational()
         || response.headers().get(CONTENT_TYPE).is_some_and(|kind| kind == "application/json")
     {
         return response;

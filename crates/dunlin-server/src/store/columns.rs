@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 pub(super) use dunlin_core::units::micros;
-use dunlin_core::{Bytes, Closure, Instant, JobId, Load, MilliCpus, Progress, Reclaimed};
+use dunlin_core::{Bytes, Closure, GpuUsage, Instant, JobId, Load, MilliCpus, Progress, Reclaimed};
 
-use super::values::Row;
+use super::values::{Json, Row};
 use super::{Error, Result};
 
 pub(super) fn instant(row: &Row, column: usize) -> Result<Option<Instant>> {
@@ -26,6 +26,23 @@ pub(super) fn load_pair(load: Load) -> (u64, u64) {
 
 pub(super) fn load((cpus, mem): (u64, u64)) -> Load {
     Load { cpus: MilliCpus(cpus), mem: Bytes(mem) }
+}
+
+/// A device and its model, four durations, and a peak.
+pub(super) type GpuColumn = (String, String, u64, u64, u64, u64, Bytes);
+
+pub(super) fn gpu_column(usage: &GpuUsage) -> GpuColumn {
+    let GpuUsage { device, model, held, measured, busy, idle, peak_mem } = usage.clone();
+    (device, model, micros(held), micros(measured), micros(busy), micros(idle), peak_mem)
+}
+
+pub(super) fn gpus(row: &Row, column: usize) -> Result<Vec<GpuUsage>> {
+    let read = |(device, model, held, measured, busy, idle, peak_mem): GpuColumn| {
+        let [held, measured, busy, idle] = [held, measured, busy, idle].map(Duration::from_micros);
+        GpuUsage { device, model, held, measured, busy, idle, peak_mem }
+    };
+    let all: Option<Json<Vec<_>>> = row.get(column)?;
+    Ok(all.into_iter().flat_map(|all| all.0).map(read).collect())
 }
 
 pub(super) fn unknown_word(word: &str) -> Error {

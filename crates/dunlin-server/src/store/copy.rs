@@ -10,7 +10,7 @@ use super::sqlite::Sqlite;
 use super::values::{Row, values};
 use super::{Database, Location, Result, Store};
 
-const TABLES: [&str; 16] = [
+const TABLES: [&str; 17] = [
     "accounts",
     "attempts",
     "classes",
@@ -20,6 +20,7 @@ const TABLES: [&str; 16] = [
     "jobs",
     "lines",
     "margins",
+    "notifications",
     "peaks",
     "pools",
     "progress",

@@ -6,7 +6,7 @@ use std::time::Duration;
 use dunlin_api::Ending;
 use dunlin_core::{Bytes, Instant, JobId, MilliCpus, Reclaimed, TaskIndex, Usage};
 
-use super::columns::{instant, load, reclaimed};
+use super::columns::{gpus, instant, load, reclaimed};
 use super::values::{Json, Row, Word, values};
 use super::{Result, Store};
 
@@ -36,20 +36,22 @@ impl Store {
                    coalesce(borrowed_name, name), a.placement, a.started,
                    ended, cpu_time, peak_mem, stdout_bytes, stderr_bytes,
                    coalesce(state IN ('waiting', 'granted'), FALSE), yielded, a.reclaimed, cpu_wait,
-                   peak_milli_cpus, curve, identity
+                   peak_milli_cpus, curve, identity, a.gpus, displaced_by
             FROM attempts a JOIN workers ON id = a.worker LEFT JOIN tasks USING (job, task)
             WHERE a.job = ?1 AND a.task >= ?2 AND a.task < ?3
             UNION ALL
             SELECT NULL, NULL, NULL, NULL, task, attempt, name, placement,
                    started, NULL, NULL, NULL, NULL, NULL, TRUE, NULL, reclaimed, NULL, NULL, NULL,
-                   identity
+                   identity, NULL, NULL
             FROM tasks JOIN workers ON id = worker
             WHERE job = ?1 AND task >= ?2 AND task < ?3 AND started IS NOT NULL
             ORDER BY 5, 6";
         self.rows(sql, values![job.0, tasks.start, tasks.end], |row| {
             let ended = instant(row, 9)?;
             Ok(AttemptRow {
-                ending: ended.map(|_| read_ending(row)).transpose()?,
+                ending: ended
+                    .map(|_| read_ending(row, row.get::<Option<u64>>(22)?.map(JobId)))
+                    .transpose()?,
                 task: TaskIndex(row.get(4)?),
                 number: row.get(5)?,
                 worker: row.get(6)?,
@@ -70,7 +72,9 @@ impl Store {
             "SELECT reason, exit_code, signal, message, t.task FROM tasks t CROSS JOIN attempts a
                    WHERE a.job = t.job AND a.task = t.task AND a.attempt = t.attempt
                      AND t.job = ? AND state = 'failed' ORDER BY t.task LIMIT ?";
-        self.rows(sql, values![job.0, limit], |row| Ok((TaskIndex(row.get(4)?), read_ending(row)?)))
+        self.rows(sql, values![job.0, limit], |row| {
+            Ok((TaskIndex(row.get(4)?), read_ending(row, None)?))
+        })
     }
 
     /// Forgets up to `limit` jobs, and returns them: those that ended before `cutoff`, or before
@@ -82,7 +86,8 @@ impl Store {
                 row.get(0)
             })?;
         let cutoff = cutoff.0.max(submitted.unwrap_or(0));
-        let sql = "SELECT job FROM progress WHERE ended < ? LIMIT ?";
+        let sql = "SELECT job FROM progress WHERE ended < ?
+                   AND job NOT IN (SELECT job FROM notifications WHERE due IS NOT NULL) LIMIT ?";
         let jobs = self.rows(sql, values![cutoff, limit], |row| row.get(0).map(JobId))?;
         if let Some(highest) = jobs.iter().max() {
             self.spend_id(*highest)?;
@@ -92,7 +97,7 @@ impl Store {
             for sql in [
                 "DELETE FROM attempts WHERE job = ?",
                 "DELETE FROM tasks WHERE job = ?",
-                "DELETE FROM lines WHERE job = ?",
+                "DELETE FROM lines WHERE job = ?", "DELETE FROM notifications WHERE job = ?",
                 "DELETE FROM promises WHERE job = ?",
                 "DELETE FROM progress WHERE job = ?",
                 "DELETE FROM environments WHERE id = (SELECT environment FROM jobs WHERE id = ?1)
@@ -106,9 +111,15 @@ impl Store {
     }
 }
 
-fn read_ending(row: &Row) -> Result<Ending> {
+fn read_ending(row: &Row, displaced_by: Option<JobId>) -> Result<Ending> {
     let reason = row.get::<Word<_>>(0)?.0;
-    Ok(Ending { reason, exit_code: row.get(1)?, signal: row.get(2)?, message: row.get(3)? })
+    Ok(Ending {
+        reason,
+        exit_code: row.get(1)?,
+        signal: row.get(2)?,
+        message: row.get(3)?,
+        displaced_by,
+    })
 }
 
 fn read_usage(row: &Row) -> Result<Option<Usage>> {
@@ -122,5 +133,6 @@ fn read_usage(row: &Row) -> Result<Option<Usage>> {
         cpu_wait: Duration::from_micros(row.get(17)?),
         peak_cpus: MilliCpus(row.get(18)?),
         curve: curve.into_iter().flat_map(|curve| curve.0).map(load).collect(),
+        gpus: gpus(row, 21)?,
     }))
 }

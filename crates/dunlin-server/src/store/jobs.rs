@@ -246,6 +246,12 @@ impl Store {
         })
     }
 
+    /// The unfinished jobs that ask for notifications.
+    pub(crate) fn notifying_jobs(&self) -> Result<Vec<JobRow>> {
+        let sql = select_jobs!(r#"ended IS NULL AND submission LIKE '%"notify":[%'"#);
+        self.rows(sql, values![], JobRow::read)
+    }
+
     pub(crate) fn environment(&self, job: JobId) -> Result<BTreeMap<String, String>> {
         let sql = "SELECT variables FROM jobs JOIN environments e ON e.id = environment WHERE jobs.id = ?";
         let variables = self.row(sql, values![job.0], |row| row.get::<Json<_>>(0))?;

@@ -5,6 +5,7 @@ mod copy;
 mod declarations;
 mod history;
 mod jobs;
+mod notifications;
 mod overview;
 mod pools;
 mod postgres;
@@ -27,6 +28,7 @@ use tokio_postgres::config::Host;
 pub(crate) use self::copy::import;
 pub(crate) use self::history::AttemptRow;
 pub(crate) use self::jobs::JobRow;
+pub(crate) use self::notifications::Letter;
 pub(crate) use self::overview::StintRow;
 pub(crate) use self::pools::PoolRow;
 use self::postgres::Postgres;
@@ -35,7 +37,7 @@ pub(crate) use self::tokens::Credentials;
 pub(crate) use self::usage::JobUse;
 use self::values::{Row, Value};
 
-const FORMAT: usize = 10;
+const FORMAT: usize = 11;
 
 pub(crate) type Result<T> = std::result::Result<T, Error>;
 

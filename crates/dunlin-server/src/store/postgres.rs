@@ -21,12 +21,13 @@ use super::values::{Row, Value, values};
 use super::{Error, FORMAT, Result, check_format};
 
 /// Each brings a store to the format beside it. A released one is never edited.
-const MIGRATIONS: [(usize, &str); 5] = [
+const MIGRATIONS: [(usize, &str); 6] = [
     (6, include_str!("../../migrations/postgres/6-cluster.sql")),
     (7, include_str!("../../migrations/postgres/7-network.sql")),
     (8, include_str!("../../migrations/postgres/8-pools.sql")),
     (9, include_str!("../../migrations/postgres/9-batch.sql")),
     (10, include_str!("../../migrations/postgres/10-overview.sql")),
+    (11, include_str!("../../migrations/postgres/11-lab.sql")),
 ];
 const _: () = assert!(MIGRATIONS[MIGRATIONS.len() - 1].0 == FORMAT);
 const CONNECT_PATIENCE: Duration = Duration::from_secs(3);

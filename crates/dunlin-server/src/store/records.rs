@@ -9,7 +9,8 @@ use dunlin_core::{
 };
 
 use super::columns::{
-    closure_columns, instant, load_pair, micros, reclaimed, reclaimed_column, unknown_word,
+    closure_columns, gpu_column, instant, load_pair, micros, reclaimed, reclaimed_column,
+    unknown_word,
 };
 use super::values::{Bits, Json, Row, Word, values};
 use super::{JobRow, Result, Store};
@@ -161,12 +162,13 @@ impl Store {
         reclaimed: Reclaimed,
     ) -> Result<()> {
         let Ended { attempt, started, at, yielded, outcome, usage } = ended;
-        let Ending { reason, exit_code, signal, message } = outcome.into();
+        let Ending { reason, exit_code, signal, message, displaced_by } = outcome.into();
         let usage = usage.as_deref();
+        let gpus = usage.map(|usage| &usage.gpus).filter(|gpus| !gpus.is_empty());
         let curve = usage.map(|usage| &usage.curve).filter(|curve| !curve.is_empty());
         self.write(
             "INSERT INTO attempts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?,
-                 (SELECT name FROM workers WHERE id = ? AND pool IS NOT NULL))",
+                 (SELECT name FROM workers WHERE id = ? AND pool IS NOT NULL), ?, ?)",
             values![
                 attempt.job.0,
                 attempt.task.0,
@@ -188,7 +190,7 @@ impl Store {
                 usage.map_or(0, |usage| micros(usage.cpu_wait)),
                 usage.map_or(0, |usage| usage.peak_cpus.0),
                 curve.map(|curve| Json(Vec::from_iter(curve.iter().copied().map(load_pair)))),
-                worker.0,
+                worker.0, gpus.map(|gpus| Json(Vec::from_iter(gpus.iter().map(gpu_column)))), displaced_by.map(|job| job.0),
             ],
         )
     }

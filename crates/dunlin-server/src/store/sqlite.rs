@@ -22,6 +22,7 @@ pub(super) const MIGRATIONS: [&str; super::FORMAT] = [
     include_str!("../../migrations/sqlite/8-pools.sql"),
     include_str!("../../migrations/sqlite/9-batch.sql"),
     include_str!("../../migrations/sqlite/10-overview.sql"),
+    include_str!("../../migrations/sqlite/11-lab.sql"),
 ];
 
 #[derive(Debug)]

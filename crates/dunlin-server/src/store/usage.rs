@@ -1,9 +1,9 @@
 //! Sums of what jobs used, and of how the predictions of peaks turned out.
 
 use dunlin_api::Totals;
-use dunlin_core::{Instant, JobId, Load, Resource, Score};
+use dunlin_core::{GpuUsage, Instant, JobId, Load, Resource, Score};
 
-use super::columns::load;
+use super::columns::{gpus, load};
 use super::values::{Word, values};
 use super::{Result, Store};
 
@@ -57,6 +57,18 @@ impl Store {
             })
         });
         Ok(score?.unwrap_or_default())
+    }
+
+    /// The owner, worker and GPUs of the latest `limit` attempts that had any, and ended since then.
+    pub(crate) fn gpu_use(
+        &self,
+        since: Instant,
+        limit: usize,
+    ) -> Result<Vec<(String, String, Vec<GpuUsage>)>> {
+        let sql = "SELECT owner, coalesce(borrowed_name, w.name), a.gpus
+                   FROM attempts a JOIN jobs j ON j.id = job JOIN workers w ON w.id = worker
+                   WHERE a.gpus IS NOT NULL AND ended >= ? ORDER BY ended DESC LIMIT ?";
+        self.rows(sql, values![since.0, limit], |row| Ok((row.get(0)?, row.get(1)?, gpus(row, 2)?)))
     }
 
     /// Of the attempts that were measured, and ended since then. The latest `limit` jobs come first.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use dunlin_core::{
-    Affinity, AttemptId, Bytes, Incarnation, JobId, Loan, MilliCpus, Named, Resources,
+    Affinity, AttemptId, Bytes, Card, Incarnation, JobId, Loan, MilliCpus, Named, Resources,
     StoredWorker, UserId, WorkerId,
 };
 
@@ -21,7 +21,7 @@ impl Store {
         let Resources { cpus, mem, gpus, named } = &worker.capacity;
         self.write("DELETE FROM workers WHERE id = ?", values![worker.id.0])?;
         self.write(
-            "INSERT INTO workers VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT INTO workers VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             values![
                 worker.id.0,
                 &*worker.identity,
@@ -40,6 +40,9 @@ impl Store {
                 worker.loan.as_ref().map(|loan| &*loan.pool),
                 worker.loan.as_ref().map(|loan| &*loan.allocation),
                 worker.ends.map(|ends| ends.0),
+                Json(Vec::from_iter(named.affinity().cards.iter().map(|card| (&card.model, card.mem)))),
+                worker.capacity.gpu_reserve(),
+                worker.drain_by.map(|by| by.0),
             ],
         )
     }
@@ -57,6 +60,13 @@ impl Store {
         Ok(self.row(sql, values![identity], |row| row.get(0))?.unwrap_or(0))
     }
 
+    /// The places of at most two of the job's tasks that have started and not ended.
+    pub(crate) fn running_places(&self, job: JobId) -> Result<Vec<u32>> {
+        let sql =
+            "SELECT task FROM tasks WHERE job = ? AND started IS NOT NULL ORDER BY task LIMIT 2";
+        self.rows(sql, values![job.0], |row| row.get(0))
+    }
+
     pub(crate) fn is_granted_to(&self, identity: &str, attempt: AttemptId) -> Result<bool> {
         let sql = "SELECT 1 FROM tasks JOIN workers ON id = worker
                    WHERE job = ? AND task = ? AND attempt = ? AND identity = ?";
@@ -67,7 +77,13 @@ impl Store {
 
 fn read_worker(row: &Row) -> Result<StoredWorker> {
     let user = row.get::<Option<Bits>>(10)?.map(|user| UserId(user.0));
-    let affinity = Affinity { labels: row.get::<Json<_>>(9)?.0, user };
+    let cards = row
+        .get::<Json<Vec<_>>>(17)?
+        .0
+        .into_iter()
+        .map(|(model, mem)| Card { model, mem })
+        .collect();
+    let affinity = Affinity { labels: row.get::<Json<_>>(9)?.0, user, cards, needs: None };
     Ok(StoredWorker {
         id: WorkerId(row.get(0)?),
         identity: row.get(1)?,
@@ -78,7 +94,8 @@ fn read_worker(row: &Row) -> Result<StoredWorker> {
             mem: Bytes(row.get(5)?),
             gpus: row.get(6)?,
             named: Named::new(row.get::<Json<BTreeMap<_, _>>>(7)?.0, affinity),
-        },
+        }
+        .with_gpu_reserve(row.get(18)?),
         host: row.get(8)?,
         lease: row.get::<Option<u64>>(11)?.map(Duration::from_micros),
         loan: Option::zip(row.get(14)?, row.get(15)?)
@@ -86,5 +103,6 @@ fn read_worker(row: &Row) -> Result<StoredWorker> {
         ends: instant(row, 16)?,
         is_gone: row.get(12)?,
         is_drained: row.get(13)?,
+        drain_by: instant(row, 19)?,
     })
 }

@@ -15,7 +15,7 @@ use super::{Disk, History, Run};
 
 pub type Checker = fn(&History, &Disk) -> Result<(), String>;
 
-pub const ALL: [Checker; 15] = [
+pub const ALL: [Checker; 17] = [
     acknowledged_jobs_are_kept,
     attempts_never_overlap,
     tasks_run_again_only_with_cause,
@@ -31,6 +31,8 @@ pub const ALL: [Checker; 15] = [
     gangs_run_in_rounds,
     tasks_run_where_they_may,
     quotas_hold,
+    only_borrowers_are_displaced,
+    interactive_jobs_are_left_alone,
 ];
 
 macro_rules! ensure {
@@ -89,7 +91,7 @@ pub fn tasks_run_again_only_with_cause(history: &History, disk: &Disk) -> Result
                 *spent *= u32::from(!owner_asked);
             }
             Some(_) if owner_asked => *spent = 0,
-            Some(Outcome::Evicted(_) | Outcome::Launch { .. }) => {}
+            Some(Outcome::Evicted(_) | Outcome::Preempted { .. } | Outcome::Launch { .. }) => {}
             Some(Outcome::WorkerLost) => ensure!(specs[&job].requeue, "{earlier:?} was requeued"),
             Some(_) => *spent += 1,
         }
@@ -302,6 +304,12 @@ pub fn tasks_run_where_they_may(history: &History, _: &Disk) -> Result<(), Strin
             ensure!(worker.labels.get(name) == Some(value), "{run:?} needed {name}={value}");
         }
         ensure!(worker.user.is_none_or(|only| only == spec.origin.user), "{run:?} is a stranger's");
+        let serves = |gpu: &u16| {
+            let (needs, card) =
+                (spec.request.named.affinity().needs.as_ref(), worker.cards.get(usize::from(*gpu)));
+            needs.is_none_or(|needs| Some(needs) == card)
+        };
+        ensure!(run.gpus.iter().all(serves) && !run.met_outsider, "{run:?} had the wrong GPU");
     }
     Ok(())
 }
@@ -320,6 +328,32 @@ pub fn quotas_hold(history: &History, disk: &Disk) -> Result<(), String> {
         );
         Ok(())
     })
+}
+
+/// For a job that has a time limit, on a worker that keeps a reserve.
+pub fn only_borrowers_are_displaced(history: &History, disk: &Disk) -> Result<(), String> {
+    let specs = specs(history);
+    for run in &history.runs {
+        let Some(Outcome::Preempted { by }) = disk.attempts.get(&run.attempt).map(|it| &it.outcome)
+        else {
+            continue;
+        };
+        ensure!(specs[&run.attempt.job].preemptible, "{run:?} was not preemptible");
+        ensure!(
+            specs[by].time_limit.is_some() && !specs[by].preemptible,
+            "job {by} displaced {run:?}"
+        );
+        ensure!(history.capacities[run.machine].gpu_reserve() > 0, "{run:?} had borrowed nothing");
+    }
+    Ok(())
+}
+
+pub fn interactive_jobs_are_left_alone(history: &History, _: &Disk) -> Result<(), String> {
+    let specs = specs(history);
+    for run in history.runs.iter().filter(|run| specs[&run.attempt.job].interactive) {
+        ensure!(run.yields.is_empty() && !run.reclaimed.any(), "{run:?} was interactive");
+    }
+    Ok(())
 }
 
 fn specs(history: &History) -> BTreeMap<JobId, &JobSpec> {

@@ -2,12 +2,13 @@
 //! Odd seeds also have leases, standby servers and dispatchers. In two of three, single tasks are
 //! cancelled and requeued.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use dunlin_core::{
-    Affinity, Bid, Bytes, CreditSettings, Credits, Dependency, DispatcherId, HawkSettings,
-    Interruption, JobId, JobSpec, Load, MilliCpus, Named, Origin, OvercommitSettings, Policy,
-    Resources, Rules, Share, TaskIndex, TyrexSettings, UserId, Warning,
+    Affinity, Bid, Bytes, Card, CreditSettings, Credits, Dependency, DispatcherId, GpuSettings,
+    HawkSettings, Interruption, JobId, JobSpec, Load, MilliCpus, Named, Origin, OvercommitSettings,
+    Policy, Resources, Rules, Share, TaskIndex, TyrexSettings, UserId, Warning,
 };
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -57,6 +58,7 @@ pub fn play(seed: u64) -> Cluster {
     for machine in 0..capacities.len() {
         cluster.set_memory_free(machine, Bytes::MAX);
         cluster.set_broken(machine, false);
+        cluster.set_outsiders(machine, BTreeSet::new());
         cluster.set_drained(machine, false);
     }
     // A resume is refused while it would break a promise.
@@ -78,12 +80,15 @@ struct Dice {
 impl Dice {
     fn strike(&mut self, cluster: &mut Cluster) {
         let machine = self.up_to(cluster.history.capacities.len() as u64) as usize - 1;
-        match self.up_to(10) {
+        match self.up_to(12) {
             1 if self.chance(0.2) => cluster.restart_with(self.rules()),
             1..=3 => cluster.crash_server(),
             4..=5 => cluster.cut_link(machine),
             6 => cluster.kill_worker(machine),
+            7 if self.chance(0.2) => cluster.drain_by(machine, cluster.now() + self.span() * 10),
             7 => cluster.set_drained(machine, self.chance(0.3)),
+            9 => cluster.restart_worker(machine),
+            10 => cluster.set_outsiders(machine, (0..3).filter(|_| self.chance(0.2)).collect()),
             8 => cluster.set_broken(machine, self.chance(0.3)),
             _ => cluster.set_memory_free(machine, Bytes((self.up_to(3) - 1) << 30)),
         }
@@ -178,6 +183,11 @@ impl Dice {
             tyrex,
             credits,
             overcommit,
+            gpu: GpuSettings {
+                short: Duration::from_secs(2),
+                min_run: self.span(),
+                grace: self.span(),
+            },
             seed,
             lease: LEASE,
             ..Rules::default()
@@ -192,12 +202,23 @@ impl Dice {
     fn capacity(&mut self, place: u64) -> Resources {
         let user = self.sometimes(Self::user).filter(|_| place > 0);
         let labels = [("rack".into(), self.up_to(2).to_string())].into();
-        Resources {
+        let gpus = self.up_to(4) - 1;
+        let cards = (0..gpus).map(|_| self.card()).collect();
+        let capacity = Resources {
             cpus: MilliCpus(self.up_to(6) * 1000),
             mem: Bytes(self.up_to(8) << 30),
-            gpus: self.up_to(4) - 1,
-            named: Named::new([("licence".into(), self.up_to(2))], Affinity { labels, user }),
-        }
+            gpus,
+            named: Named::new(
+                [("licence".into(), self.up_to(2))],
+                Affinity { labels, user, cards, needs: None },
+            ),
+        };
+        capacity.with_gpu_reserve(self.up_to(3) - 1)
+    }
+
+    fn card(&mut self) -> Card {
+        let (model, mem) = if self.chance(0.7) { ("t4", 16) } else { ("a100", 40) };
+        Card { model: model.into(), mem: Bytes(mem << 30) }
     }
 
     fn spec(&mut self, recent: JobId) -> JobSpec {
@@ -207,6 +228,8 @@ impl Dice {
         let most_tasks = if self.chance(0.3) && !gang { 60 } else { 3 };
         let dependency =
             (recent.0 > 0).then(|| Dependency { on: recent, needs_success: self.chance(0.5) });
+        let (preemptible, interactive) = (request.gpus > 0 && self.chance(0.4), self.chance(0.05));
+        let may_be_short = request.gpus > 0 && !preemptible && self.chance(0.5);
         JobSpec {
             origin: Origin {
                 user,
@@ -214,7 +237,7 @@ impl Dice {
                 class: self.chance(0.5).then(|| self.up_to(2)),
                 name: None,
             },
-            time_limit: self.sometimes(Self::span),
+            time_limit: if may_be_short { Some(self.span()) } else { self.sometimes(Self::span) },
             estimate: self.sometimes(Self::span),
             warning: self.sometimes(|dice| Warning { signal: 10, before: dice.span() }),
             priority: self.sometimes(|dice| dice.up_to(3) as i32 - 2).unwrap_or(0),
@@ -223,7 +246,9 @@ impl Dice {
             dependencies: dependency.filter(|_| self.chance(0.2)).into_iter().collect(),
             retries: self.sometimes(|dice| dice.up_to(2) as u32).unwrap_or(0),
             max_fails: self.sometimes(|dice| dice.up_to(3) as u32),
-            requeue: self.chance(0.8),
+            requeue: preemptible || self.chance(0.8),
+            preemptible,
+            interactive: interactive && !preemptible,
             ..JobSpec::new(self.up_to(most_tasks) as u32, request.for_user(user))
         }
     }
@@ -234,13 +259,15 @@ impl Dice {
 
     fn odd_request(&mut self) -> Resources {
         let labels = self.sometimes(|_| ("rack".into(), "1".into())).into_iter().collect();
+        let gpus = [0, 0, 1, 1, 2][self.up_to(5) as usize - 1];
+        let needs = self.sometimes(Self::card).filter(|_| gpus > 0);
         Resources {
             cpus: MilliCpus(self.up_to(8) * 500),
             mem: Bytes((self.up_to(4) - 1) << 30),
-            gpus: self.sometimes(|dice| dice.up_to(2)).unwrap_or(0),
+            gpus,
             named: Named::new(
                 self.sometimes(|_| ("licence".into(), 1)),
-                Affinity { labels, user: None },
+                Affinity { labels, needs, ..Affinity::default() },
             ),
         }
     }

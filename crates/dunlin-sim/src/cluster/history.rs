@@ -18,6 +18,8 @@ pub struct Run {
     pub request: Resources,
     pub reclaimed: Reclaimed,
     pub gpus: Vec<u16>,
+    /// Whether an outsider was known to be on one of those when it started.
+    pub met_outsider: bool,
     pub started: Instant,
     /// [`Instant::NEVER`] while it runs. For one that died frozen after its lease, the lease's end.
     pub ended: Instant,

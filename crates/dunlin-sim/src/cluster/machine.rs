@@ -1,7 +1,7 @@
 //! A worker: the real node, over processes that only count down. They need no CPU, so yielding
 //! doesn't slow them. They are sampled whenever one of them starts, grows or ends.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use dunlin_core::{
@@ -43,7 +43,9 @@ struct Process {
 #[derive(Debug)]
 pub(super) struct Machine {
     index: usize,
+    incarnation: Incarnation,
     ceiling: Bytes,
+    pub(super) outsiders: BTreeSet<u16>,
     pub(super) board: Switchboard<Program>,
     pub(super) links: BTreeMap<Keeper, LinkId>,
     pub(super) to_redial: Vec<Keeper>,
@@ -67,7 +69,9 @@ impl Machine {
         let node = Node::new(Self::name(index), Self::name(index), incarnation, capacity, GRACE);
         Self {
             index,
+            incarnation,
             ceiling,
+            outsiders: BTreeSet::new(),
             board: Switchboard::new(if has_lease { node.with_lease(None) } else { node }),
             links: BTreeMap::new(),
             to_redial: Vec::new(),
@@ -86,6 +90,13 @@ impl Machine {
 
     pub(super) fn is_idle(&self) -> bool {
         self.processes.is_empty() && !self.board.node.is_lapsed()
+    }
+
+    pub(super) fn restart(&mut self, capacity: Resources, has_lease: bool) {
+        let legacy = self.board.legacy();
+        self.board = Self::boot(self.index, self.incarnation, capacity, has_lease).board;
+        self.board.inherit(legacy);
+        self.board.node.handle_outsiders(self.outsiders.clone(), &mut self.effects);
     }
 
     /// Its launchers kill everything.
@@ -157,6 +168,7 @@ impl Machine {
                         machine: self.index,
                         request,
                         reclaimed,
+                        met_outsider: gpus.iter().any(|gpu| self.outsiders.contains(gpu)),
                         gpus,
                         started: now,
                         ended: Instant::NEVER,

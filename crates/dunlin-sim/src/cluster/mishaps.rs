@@ -1,5 +1,6 @@
 //! What can go wrong in a [`Cluster`].
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use dunlin_core::{Bytes, DispatcherId, Incarnation, Keeper, Rules, Scheduler};
@@ -49,6 +50,22 @@ impl Cluster {
     pub fn kill_worker(&mut self, machine: usize) {
         self.history.worker_kills.push((self.agenda.now, machine));
         self.reincarnate(machine);
+    }
+
+    /// In place: its tasks go on, and its links break.
+    pub fn restart_worker(&mut self, machine: usize) {
+        self.cut_link(machine);
+        let (capacity, has_lease) =
+            (self.history.capacities[machine].clone(), self.setup.has_leases);
+        self.on_machine(machine, |it, _, _| it.restart(capacity, has_lease));
+    }
+
+    /// Processes that are no tasks use these of its GPUs, and no others.
+    pub fn set_outsiders(&mut self, machine: usize, places: BTreeSet<u16>) {
+        self.on_machine(machine, |it, _, _| {
+            it.board.node.handle_outsiders(places.clone(), &mut it.effects);
+            it.outsiders = places;
+        });
     }
 
     /// To the server, and to every dispatcher.

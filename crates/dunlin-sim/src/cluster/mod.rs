@@ -206,7 +206,12 @@ impl Cluster {
 
     pub fn set_drained(&mut self, machine: usize, is_drained: bool) {
         let name = Machine::name(machine);
-        self.ask(Keeper::Server, |it, now| it.scheduler.set_drained(now, &name, is_drained));
+        self.ask(Keeper::Server, |it, now| it.scheduler.set_drained(now, &name, is_drained, None));
+    }
+
+    pub fn drain_by(&mut self, machine: usize, by: Instant) {
+        let name = Machine::name(machine);
+        self.ask(Keeper::Server, |it, now| it.scheduler.set_drained(now, &name, true, Some(by)));
     }
 
     pub fn why(&self, job: JobId) -> Option<Wait> {

@@ -1,5 +1,6 @@
 //! What is measured of a replay. Times are in seconds.
 
+mod gpus;
 mod overcommit;
 mod pool;
 mod promises;
@@ -11,6 +12,7 @@ use std::time::Duration;
 use dunlin_core::{Instant, Settings, SimSettings};
 use serde::Serialize;
 
+pub use self::gpus::Gpus;
 pub use self::overcommit::Overcommit;
 pub use self::pool::Borrowed;
 use self::promises::kept_over_time;
@@ -100,6 +102,8 @@ pub struct Metrics {
     /// Under `sim.pool`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pool: Option<Borrowed>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gpus: Option<Gpus>,
     pub urgent: Customers,
     pub tolerant: Customers,
     #[serde(skip)]
@@ -174,6 +178,7 @@ impl Metrics {
             estimates: quote_all.then(|| Estimates::of(&stories)),
             overcommit: replayed.usage.map(|it| Overcommit::of(it, settings.overcommit, makespan)),
             pool: replayed.pool.map(Borrowed::of),
+            gpus: Gpus::of(trace, fleet, replayed, settings.gpu, makespan),
             prices: replayed.prices.clone(),
             kept_over_time: kept_over_time(&stories),
             variability: slowdown.p95.zip(slowdown.p50).map(|(p95, median)| p95 / median),

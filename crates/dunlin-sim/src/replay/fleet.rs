@@ -11,6 +11,7 @@ pub struct Size {
     pub cpus: MilliCpus,
     /// `None` is unlimited.
     pub mem: Option<Bytes>,
+    pub gpus: u16,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -18,7 +19,8 @@ pub struct Fleet {
     pub workers: u32,
     /// Each worker is like the next of these, round and round. A memory of zero is unlimited.
     models: Vec<Resources>,
-    /// Whether they are a live cluster's. If not, jobs need no GPUs, named resources or labels.
+    /// Whether they are a live cluster's. If not, jobs need no named resources or labels, and GPUs
+    /// only if the workers have any.
     is_copied: bool,
 }
 
@@ -34,8 +36,13 @@ impl Size {
 }
 
 impl From<Size> for Fleet {
-    fn from(Size { workers, cpus, mem }: Size) -> Self {
-        let model = Resources { cpus, mem: mem.unwrap_or_default(), ..Resources::default() };
+    fn from(Size { workers, cpus, mem, gpus }: Size) -> Self {
+        let model = Resources {
+            cpus,
+            mem: mem.unwrap_or_default(),
+            gpus: gpus.into(),
+            ..Resources::default()
+        };
         Self { workers, models: vec![model], is_copied: false }
     }
 }
@@ -55,6 +62,20 @@ impl Fleet {
         self.models.iter_mut().for_each(|model| model.mem = mem);
     }
 
+    pub fn set_gpu_reserve(&mut self, reserve: u16) {
+        self.models
+            .iter_mut()
+            .for_each(|model| *model = model.clone().with_gpu_reserve(reserve.into()));
+    }
+
+    pub fn total_gpus(&self) -> u64 {
+        self.kinds().map(|(model, copies)| copies * model.gpus).sum()
+    }
+
+    pub(super) fn has_gpu_reserve(&self) -> bool {
+        self.kinds().any(|(model, _)| model.gpu_reserve() > 0)
+    }
+
     pub fn total_cpus(&self) -> f64 {
         self.kinds().map(|(model, copies)| copies as f64 * model.cpus.as_cpus()).sum()
     }
@@ -67,7 +88,7 @@ impl Fleet {
             return can_run.then_some(Fit { tasks: job.tasks, request, is_gang });
         }
         // A recorded task is one process on one machine.
-        (job.tasks == 1 && !self.is_copied).then(|| self.spread(request))?
+        (job.tasks == 1 && !self.is_copied && request.gpus == 0).then(|| self.spread(request))?
     }
 
     /// How many tasks like this the cluster runs at once.
@@ -97,10 +118,17 @@ impl Fleet {
     fn request_of(&self, job: &TraceJob) -> Resources {
         let mem = if self.capacity(0).mem.0 > 0 { job.mem } else { Bytes(0) };
         let mut request = Resources { cpus: job.cpus, mem, ..Resources::default() };
+        if self.is_copied || self.capacity(0).gpus > 0 {
+            request.gpus = job.details().gpus;
+        }
         if self.is_copied {
-            let details = job.details();
-            let affinity = Affinity { labels: details.labels.clone(), user: Some(job.origin.user) };
-            request.gpus = details.gpus;
+            let (details, user) = (job.details(), Some(job.origin.user));
+            let affinity = Affinity {
+                labels: details.labels.clone(),
+                user,
+                cards: Vec::new(),
+                needs: details.card.clone(),
+            };
             request.named = Named::new(details.resources.clone(), affinity);
         }
         request

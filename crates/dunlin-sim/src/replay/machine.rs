@@ -1,13 +1,13 @@
 //! What is under a node when tasks have usage curves, or may be cut off: a kernel that shares out the CPUs and runs out
 //! of memory, and a worker that samples. Tasks can be slowed here, so the node's timers run too.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 use std::time::Duration;
 
 use dunlin_core::{
     Action, AttemptId, Bytes, Instant, JobId, Load, Memory, Node, NodeEffects, Outcome, Report,
-    Resources, WEIGHT_RATIO,
+    Resources, TaskIndex, WEIGHT_RATIO,
 };
 
 use super::process::Process;
@@ -17,12 +17,16 @@ use super::workers::Work;
 const FIRST_SAMPLE: Duration = Duration::from_millis(100);
 const SIGKILL: i32 = 9;
 
+/// The microseconds of work that each displaced task has saved.
+pub(super) type Checkpoints = BTreeMap<(JobId, TaskIndex), u64>;
+
 /// Counts of attempts that have ended, and their CPU-seconds.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Tally {
     pub succeeded: u64,
     pub failed: u64,
     pub evicted: u64,
+    pub displaced: u64,
     /// By their worker's end.
     pub cut_off: u64,
     /// Those that were on reclaimed CPUs or memory.
@@ -40,6 +44,9 @@ pub(super) struct Machine<'a> {
     /// If the node predicts peaks, it must hear something in each, to see time pass.
     slot: Option<Duration>,
     processes: Vec<Process<'a>>,
+    /// Those that only save their work any more, until they are due, and how long that takes.
+    saving: Vec<Process<'a>>,
+    checkpoint: Duration,
     since: Instant,
     last_sample: Instant,
     /// The memory in use, as the node was last told.
@@ -57,14 +64,17 @@ pub(super) struct Turn<'b> {
     pub(super) out: &'b mut NodeEffects,
     pub(super) tally: &'b mut Tally,
     pub(super) out_of_memory: &'b mut BTreeSet<JobId>,
+    pub(super) checkpoints: &'b mut Checkpoints,
 }
 
 impl<'a> Machine<'a> {
-    pub(super) fn new(capacity: &Resources, slot: Option<Duration>) -> Self {
+    pub(super) fn new(capacity: &Resources, slot: Option<Duration>, checkpoint: Duration) -> Self {
         Self {
             size: Load::of(capacity),
             slot,
             processes: Vec::new(),
+            saving: Vec::new(),
+            checkpoint,
             since: Instant(0),
             last_sample: Instant(0),
             told: None,
@@ -85,6 +95,9 @@ impl<'a> Machine<'a> {
                     .for_each(|it| self.act(turn, it, jobs));
             } else if let Some(done) = self.processes.iter().find(|process| process.is_done()) {
                 self.end(turn, done.attempt, Outcome::Exit(0));
+            } else if let Some(saved) = self.saving.iter().find(|process| process.due <= now) {
+                turn.checkpoints.insert((saved.attempt.job, saved.attempt.task), saved.done_us());
+                self.end(turn, saved.attempt, Outcome::Exit(0));
             } else if turn.node.next_timeout().is_some_and(|due| due <= now) {
                 turn.node.handle_timeout(now, turn.out);
             } else if self.told != Some(self.memory().used) {
@@ -104,7 +117,12 @@ impl<'a> Machine<'a> {
             (Some(slot), Some(_)) => it.due.min(self.last_sample + slot),
             (Some(_), None) => it.due.min(it.started + FIRST_SAMPLE),
         };
-        let dues = self.processes.iter().map(due).chain(turn.node.next_timeout());
+        let dues = self
+            .processes
+            .iter()
+            .map(due)
+            .chain(self.saving.iter().map(|it| it.due))
+            .chain(turn.node.next_timeout());
         self.due = dues.min().unwrap_or(Instant::NEVER);
     }
 
@@ -112,7 +130,10 @@ impl<'a> Machine<'a> {
         match action {
             Action::Start { attempt, request, reclaimed, .. } => {
                 let work = jobs[attempt.job.0 as usize];
-                let mut process = Process::start(turn.now, attempt, Load::of(&request), work);
+                let saved_us =
+                    turn.checkpoints.get(&(attempt.job, attempt.task)).copied().unwrap_or(0);
+                let mut process =
+                    Process::start(turn.now, attempt, Load::of(&request), work, saved_us);
                 process.is_evictable = reclaimed.mem;
                 self.processes.push(process);
                 turn.tally.reclaiming += u64::from(reclaimed.any());
@@ -120,6 +141,14 @@ impl<'a> Machine<'a> {
             Action::Yield(attempt) | Action::StopYielding(attempt) => {
                 let process = self.processes.iter_mut().filter(|it| it.attempt == attempt);
                 process.for_each(|it| it.yields = matches!(action, Action::Yield(_)));
+            }
+            Action::Terminate(attempt)
+                if jobs[attempt.job.0 as usize].job.details().is_preemptible =>
+            {
+                for mut process in self.processes.extract_if(.., |it| it.attempt == attempt) {
+                    process.due = turn.now + self.checkpoint;
+                    self.saving.push(process);
+                }
             }
             Action::Terminate(attempt) | Action::Kill(attempt) => {
                 self.end(turn, attempt, Outcome::Signal(SIGKILL));
@@ -130,10 +159,11 @@ impl<'a> Machine<'a> {
     }
 
     fn end(&mut self, turn: &mut Turn, attempt: AttemptId, outcome: Outcome) {
-        let Some(place) = self.processes.iter().position(|it| it.attempt == attempt) else {
+        let take =
+            |all: &mut Vec<Process<'a>>| all.extract_if(.., |it| it.attempt == attempt).next();
+        let Some(process) = take(&mut self.processes).or_else(|| take(&mut self.saving)) else {
             return;
         };
-        let process = self.processes.remove(place);
         turn.node.handle_exit(turn.now, attempt, outcome, Some(process.usage().into()), turn.out);
         let verdict = turn.out.reports.iter().rev().find_map(|report| match report {
             Report::Ended(ended) => Some(&ended.outcome),
@@ -148,6 +178,7 @@ impl<'a> Machine<'a> {
                 turn.tally.evicted += 1;
                 turn.tally.lost += process.cpu_seconds;
             }
+            Some(Outcome::Preempted { .. }) => turn.tally.displaced += 1,
             Some(Outcome::WorkerLost) => turn.tally.cut_off += 1,
             _ => turn.tally.failed += 1,
         }

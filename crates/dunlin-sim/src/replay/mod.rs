@@ -2,7 +2,8 @@
 //! and lets their tasks' time pass.
 //!
 //! Nothing fails, so nothing is stored or acknowledged. Readers cut runtimes at the time limit, so a
-//! node's timers run only where its tasks have usage curves, or it may have to leave (`machine`).
+//! node's timers run only where its tasks have usage curves, may be displaced, or it may have to leave
+//! (`machine`).
 
 mod cpus;
 mod deciders;
@@ -62,6 +63,8 @@ pub struct Replayed {
     pub usage: Option<(Tally, Both<Score>)>,
     /// If there is a pool.
     pub pool: Option<(Borrowing, Tally)>,
+    /// How many attempts were displaced from a reserve of GPUs.
+    pub displaced: u64,
 }
 
 /// Guarantee 6 was broken.
@@ -86,6 +89,7 @@ pub fn replay(
         0 => Ok(Replayed {
             usage: trace.has_usage().then_some((replay.workers.tally, replay.scores)),
             pool: replay.engine.map(|engine| (engine.borrowing, replay.workers.tally)),
+            displaced: replay.workers.tally.displaced,
             spans: replay.spans,
             out_of_memory: replay.workers.out_of_memory,
             busy_cpus: replay.workers.busy_cpus,
@@ -188,10 +192,12 @@ impl<'a> Replay<'a> {
         if let Some(engine) = &mut self.engine {
             engine.step(now, &mut self.workers);
         }
-        let policy = self.settings.policy;
+        let (policy, minds_starts) = (self.settings.policy, self.scheduler.has_gpu_reserve());
         // As on a live worker, a start waits for company, where nothing hangs on it.
         let can_wait = |it: &Report| {
-            matches!(it, Report::Started(_)) && (policy.probes() || policy == Policy::Auto)
+            matches!(it, Report::Started(_))
+                && (policy.probes() || policy == Policy::Auto)
+                && !minds_starts
         };
         if !self.workers.outbox.effects.reports.iter().rev().all(can_wait) {
             self.reports.send(now, &mut self.workers.outbox);
@@ -306,6 +312,8 @@ impl<'a> Replay<'a> {
             max_running: job.max_running,
             dependencies: job.details().dependencies.clone(),
             gang: is_gang,
+            preemptible: job.details().is_preemptible && request.gpus > 0,
+            interactive: job.details().is_interactive,
             ..JobSpec::new(tasks, request)
         })
     }

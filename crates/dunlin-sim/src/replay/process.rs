@@ -34,7 +34,13 @@ pub(super) struct Process<'a> {
 }
 
 impl<'a> Process<'a> {
-    pub(super) fn start(now: Instant, attempt: AttemptId, request: Load, work: Work<'a>) -> Self {
+    pub(super) fn start(
+        now: Instant,
+        attempt: AttemptId,
+        request: Load,
+        work: Work<'a>,
+        saved_us: u64,
+    ) -> Self {
         let mut process = Self {
             attempt,
             request,
@@ -48,14 +54,18 @@ impl<'a> Process<'a> {
             members: work.members.into(),
             speed: 1.0,
             runtime_us: work.runtimes.of_task_us(attempt.task.0),
-            step_ends_us: 0,
-            done_us: 0.0,
+            step_ends_us: saved_us,
+            done_us: saved_us as f64,
             peak: Load::default(),
             cpu_seconds: 0.0,
             waited_seconds: 0.0,
         };
         process.begin_step();
         process
+    }
+
+    pub(super) fn done_us(&self) -> u64 {
+        self.done_us as u64
     }
 
     pub(super) fn is_done(&self) -> bool {

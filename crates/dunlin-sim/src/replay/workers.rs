@@ -10,7 +10,7 @@ use dunlin_core::{
 
 use super::cpus::Cpus;
 use super::exits::{Exit, Exits};
-use super::machine::{Machine, Tally, Turn};
+use super::machine::{Checkpoints, Machine, Tally, Turn};
 use super::{Fleet, Timeline};
 use crate::trace::{Runtimes, TraceJob};
 
@@ -40,7 +40,7 @@ pub(super) struct Workers<'a> {
     nodes: Vec<Node>,
     /// Those that have come.
     pub(super) jobs: Vec<Work<'a>>,
-    /// For each worker, if the trace says what its tasks use, or there is a pool.
+    /// For each worker, if the trace says what its tasks use, or there is a pool or a reserve.
     machines: Vec<Machine<'a>>,
     /// What a borrowed worker starts from, and its grace.
     fresh: (Machine<'a>, &'a Fleet, Duration),
@@ -48,6 +48,7 @@ pub(super) struct Workers<'a> {
     pub(super) left: Vec<LinkId>,
     pub(super) tally: Tally,
     pub(super) out_of_memory: BTreeSet<JobId>,
+    checkpoints: Checkpoints,
     /// If not, for each worker if its CPUs can be overbooked. Otherwise a task just takes its time.
     cpus: Vec<Cpus>,
     exits: Exits,
@@ -79,9 +80,13 @@ impl<'a> Workers<'a> {
             node
         };
         let workers_if = |condition| if condition { 0..own } else { 0..0 };
-        let has_machines = watches || own < fleet.workers;
+        let has_machines = watches || own < fleet.workers || fleet.has_gpu_reserve();
         let machine = |index| {
-            Machine::new(fleet.capacity(index), watches.then_some(settings.overcommit.slot))
+            Machine::new(
+                fleet.capacity(index),
+                watches.then_some(settings.overcommit.slot),
+                settings.sim.checkpoint,
+            )
         };
         Self {
             nodes: (0..own).map(join).collect(),
@@ -94,6 +99,7 @@ impl<'a> Workers<'a> {
             left: Vec::new(),
             tally: Tally::default(),
             out_of_memory: BTreeSet::new(),
+            checkpoints: Checkpoints::new(),
             exits: Exits::new(),
             victim: None,
             outbox: Reports::default(),
@@ -209,8 +215,8 @@ impl<'a> Workers<'a> {
             (&mut self.machines[worker as usize], &mut self.nodes[worker as usize]);
         let (was_due, out, tally) = (machine.due, &mut self.outbox.effects, &mut self.tally);
         self.busy_cpus.fall(now, machine.busy);
-        let out_of_memory = &mut self.out_of_memory;
-        machine.run(&mut Turn { now, node, out, tally, out_of_memory }, &self.jobs);
+        let (out_of_memory, checkpoints) = (&mut self.out_of_memory, &mut self.checkpoints);
+        machine.run(&mut Turn { now, node, out, tally, out_of_memory, checkpoints }, &self.jobs);
         self.busy_cpus.rise(now, machine.busy);
         if node.is_leaving() && node.holds_nothing() {
             out.reports.push(Report::Left);

@@ -1,5 +1,6 @@
 //! A sweep's results for people: a summary that is shown as text or as a page, and each job's times.
 
+mod gpus;
 mod jobs_csv;
 mod net;
 mod overcommit;
@@ -167,6 +168,7 @@ impl<'a> Summary<'a> {
             vec![self.table(caption, &[&names, more].concat(), figures), self.slowdowns()];
         tables.extend(self.promises().into_iter().chain(self.estimates()).chain(self.overcommit()));
         tables.extend(self.pool());
+        tables.extend(self.gpus());
 
         if self.rows.len() > 1 {
             let compared = (0..self.rows.len()).filter(|index| self.baseline_of(*index) != *index);

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use dunlin_core::{Dependency, Instant, JobId};
+use dunlin_core::{Card, Dependency, Instant, JobId};
 
 use super::TraceJob;
 
@@ -17,11 +17,14 @@ pub struct Span {
 pub struct Details {
     /// What its owner called it. Unlike the trace's name for it, many may share this.
     pub title: Option<String>,
-    /// These three are for each task.
+    /// These four are for each task.
     pub gpus: u64,
+    pub card: Option<Card>,
     pub resources: BTreeMap<String, u64>,
     pub labels: BTreeMap<String, String>,
     pub is_gang: bool,
+    pub is_preemptible: bool,
+    pub is_interactive: bool,
     pub deadline: Option<Instant>,
     /// By name, each with whether it must succeed, until they are [linked](link).
     pub(super) parents: Vec<(String, bool)>,
@@ -35,9 +38,12 @@ pub struct Details {
 pub(super) static NONE: Details = Details {
     title: None,
     gpus: 0,
+    card: None,
     resources: BTreeMap::new(),
     labels: BTreeMap::new(),
     is_gang: false,
+    is_preemptible: false,
+    is_interactive: false,
     deadline: None,
     parents: Vec::new(),
     dependencies: Vec::new(),

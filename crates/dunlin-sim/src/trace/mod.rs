@@ -94,6 +94,8 @@ pub struct ReadOptions {
     /// Told from the content if `None`.
     pub format: Option<Format>,
     pub decimal: Option<Decimal>,
+    /// Whether it is for workers with GPUs.
+    pub has_gpus: bool,
     pub swim: SwimModel,
     pub usage: UsageLayout,
 }
@@ -132,7 +134,7 @@ impl Trace {
             Format::Swf => swf::read(text.lines(), &mut builder),
             Format::Sacct => sacct::read(text.lines(), &mut builder),
             Format::Swim => swim::read(text.lines(), options.swim, &mut builder),
-            Format::Csv => csv::read(text, options.decimal, &mut builder),
+            Format::Csv => csv::read(text, &options, &mut builder),
             Format::Usage => csv::read_usage(text, &options.usage, options.decimal, &mut builder),
         }?;
         builder.finish()

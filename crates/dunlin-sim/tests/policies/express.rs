@@ -278,3 +278,12 @@ fn a_job_that_needs_all_the_memory_is_given_no_guests() {
     cluster.add(by(1, job(1, 1)), takes(1000.0));
     assert_eq!(cluster.starts(whole), [100]);
 }
+
+#[test]
+fn an_interactive_job_is_never_passed() {
+    let mut cluster = worker(Auto, 1);
+    cluster.add(JobSpec { interactive: true, ..job(1, 1) }, takes(1000.0));
+    cluster.run_for(secs(500.0));
+    let quick = cluster.add(limited(5.0, job(1, 1)), takes(1.0));
+    assert_eq!(cluster.starts(quick), [1000]);
+}

@@ -4,6 +4,7 @@
 mod auto;
 mod estimates;
 mod express;
+mod gpus;
 mod overcommit;
 mod placement;
 mod pools;

@@ -23,7 +23,7 @@ pub(crate) fn jobs(rows: &[&str]) -> Replay {
 
 pub(crate) fn text(text: &[u8]) -> Replay {
     let trace = Arc::new(Trace::read(text, ReadOptions::default()).unwrap());
-    let size = Size { workers: 1, cpus: MilliCpus::ONE, mem: None };
+    let size = Size { workers: 1, cpus: MilliCpus::ONE, mem: None, gpus: 0 };
     Replay { trace, size, settings: Settings::default() }.with("sim.delay=0")
 }
 

@@ -18,7 +18,10 @@ fn of(name: &str, spec: JobSpec) -> JobSpec {
 
 fn in_rack(rack: &str, cpus: u64) -> Resources {
     let labels = [("rack".into(), rack.into())].into();
-    Resources { named: Named::new([], Affinity { labels, user: None }), ..Resources::cpus(cpus) }
+    Resources {
+        named: Named::new([], Affinity { labels, ..Affinity::default() }),
+        ..Resources::cpus(cpus)
+    }
 }
 
 #[test]

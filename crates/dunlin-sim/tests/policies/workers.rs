@@ -1,11 +1,11 @@
 //! Workers that are drained, broken or cut off, and gangs and dispatchers among them.
 
 use dunlin_core::{
-    Incarnation, JobSpec, JobState, Node, Outcome, Policy, Resources, Rules, Switchboard,
+    Incarnation, JobSpec, JobState, Node, Outcome, Policy, Resources, Rules, Switchboard, Wait,
 };
 use dunlin_sim::cluster::{Cluster, Program, Setup};
 
-use crate::scenario::{Scenario, fails, job, limited, secs, takes, under};
+use crate::scenario::{Scenario, fails, job, limited, secs, takes, under, worker};
 
 /// Of one CPU each, with a lease of 10 s.
 fn workers(policy: Policy, count: usize) -> Cluster {
@@ -156,4 +156,36 @@ fn a_thief_that_gets_only_a_dispatchers_spent_probes_tries_again() {
     // So few that most victims have one probe, whose twin may have been stolen before it.
     let ids = [(); 12].map(|()| cluster.dispatch(dispatcher, job(1, 1), takes(1.0)).unwrap());
     assert!(ids.into_iter().all(|id| cluster.starts(id)[0] < 30));
+}
+
+#[test]
+fn under_every_policy_a_drain_by_a_time_admits_only_what_should_end_by_then() {
+    for policy in Policy::ALL {
+        let mut cluster = worker(policy, 12);
+        cluster.drain_by(0, cluster.now() + secs(1000.0));
+        let unknown = cluster.add(job(1, 1), takes(10.0));
+        let too_long = cluster.add(limited(2000.0, job(1, 1)), takes(10.0));
+        let fits = cluster.add(limited(500.0, job(1, 1)), takes(10.0));
+        cluster.run_for(secs(300.0));
+        cluster.crash_server();
+        cluster.run_for(secs(300.0));
+        let too_late = cluster.add(limited(500.0, job(1, 1)), takes(10.0));
+        cluster.run_for(secs(600.0));
+        assert!(matches!(cluster.why(unknown), Some(Wait::Drain { needs: None, .. })), "{policy}");
+        cluster.set_drained(0, false);
+        let starts = [fits, unknown, too_long, too_late].map(|job| cluster.starts(job)[0]);
+        assert_eq!(starts, [0, 1200, 1200, 1200], "{policy}");
+    }
+}
+
+#[test]
+fn a_worker_that_restarts_in_place_keeps_its_tasks_and_their_clocks() {
+    let mut cluster = worker(Policy::Easy, 2);
+    let (ends, overruns) =
+        (cluster.add(job(1, 1), takes(100.0)), cluster.add(limited(60.0, job(1, 1)), takes(100.0)));
+    let waits = cluster.add(job(1, 2), takes(1.0));
+    cluster.run_for(secs(30.0));
+    cluster.restart_worker(0);
+    assert_eq!([ends, overruns, waits].map(|job| cluster.starts(job)), [[0], [0], [100]]);
+    assert_eq!(cluster.history.runs_of(overruns).next().unwrap().ended.0 / 1_000_000, 60);
 }

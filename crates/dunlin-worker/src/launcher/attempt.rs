@@ -11,10 +11,11 @@ use nix::sys::signal::Signal;
 use nix::unistd::Pid;
 
 use super::Launcher;
+use super::guests::Guests;
 use super::meter::Meter;
 use super::output::Output;
 use super::script::Script;
-use super::start::Started;
+use super::start::{Setting, Started};
 use crate::launch::{Instruction, Notice};
 use crate::processes::{descendants, signal_all};
 use crate::sys::{Reaped, reap};
@@ -37,6 +38,9 @@ enum Stage {
 
 pub(super) struct Attempt {
     command: Pid,
+    has_terminal: bool,
+    setting: Setting,
+    guests: Guests,
     outputs: [Output; 2],
     meter: Meter,
     script: Option<Script>,
@@ -62,9 +66,14 @@ struct Ready {
 }
 
 impl Attempt {
-    pub(super) fn new(Started { pid, outputs, meter, script, warns }: Started) -> Self {
+    pub(super) fn new(
+        Started { pid, setting, outputs, meter, script, warns, has_terminal }: Started,
+    ) -> Self {
         Self {
             command: pid,
+            has_terminal,
+            setting,
+            guests: Guests::default(),
             outputs,
             meter,
             script,
@@ -86,11 +95,13 @@ impl Attempt {
                 Stage::Lingering(until) => until.min(self.meter.due),
                 Stage::Running | Stage::Terminating => self.meter.due,
             };
+            let due = self.guests.due().map_or(due, |it| it.min(due));
             let ready = self.wait(launcher, due.saturating_duration_since(Instant::now()));
             if ready.lease_end || self.lease_has_lapsed {
                 self.set_frozen(launcher, self.is_told_to_freeze, launcher.lease_has_lapsed());
             }
             self.pump(ready.outputs);
+            self.guests.kill_overdue();
             if ready.instruction {
                 self.obey(launcher);
             }
@@ -148,20 +159,40 @@ impl Attempt {
     }
 
     fn obey(&mut self, launcher: &mut Launcher) {
-        match launcher.control.receive() {
-            None => (self.worker_is_gone, self.stage) = (true, Stage::Killing),
-            Some(Instruction::Warn(signal)) => self.signal(signal, self.warns),
-            Some(Instruction::Signal(signal, to)) => self.signal(signal, to),
-            Some(Instruction::Terminate) => {
+        let Some(instruction) = launcher.control.receive() else {
+            (self.worker_is_gone, self.stage) = (true, Stage::Killing);
+            return;
+        };
+        let Some(instruction) = instruction else { return };
+        match instruction {
+            Instruction::Warn(signal) => self.signal(signal, self.warns),
+            Instruction::Signal(signal, to) => self.signal(signal, to),
+            Instruction::Terminate => {
                 self.stage = self.stage.max(Stage::Terminating);
                 signal_all(descendants(Pid::this()), Signal::SIGTERM);
+                // A shell on a terminal ignores that.
+                self.guests.dismiss(None);
+                if self.has_terminal {
+                    self.signal(libc::SIGHUP, Recipients::Command);
+                }
             }
-            Some(Instruction::Kill) => self.stage = Stage::Killing,
-            Some(Instruction::Freeze) => self.set_frozen(launcher, true, self.lease_has_lapsed),
-            Some(Instruction::Thaw) => self.set_frozen(launcher, false, self.lease_has_lapsed),
-            Some(Instruction::Yield(yields)) => launcher.enclosure.set_yielding(yields),
-            Some(Instruction::Pace(pace)) => launcher.pace = pace,
-            Some(Instruction::Launch(_) | Instruction::Retire) => {
+            Instruction::Kill => self.stage = Stage::Killing,
+            Instruction::Freeze => self.set_frozen(launcher, true, self.lease_has_lapsed),
+            Instruction::Thaw => self.set_frozen(launcher, false, self.lease_has_lapsed),
+            Instruction::Yield(yields) => launcher.enclosure.set_yielding(yields),
+            Instruction::Admit(guest) => {
+                let refusal = match self.stage {
+                    Stage::Running if self.is_told_to_freeze || self.lease_has_lapsed => {
+                        Some("the job is suspended")
+                    }
+                    Stage::Running => None,
+                    _ => Some("the job is ending"),
+                };
+                self.guests.admit(*guest, &self.setting, refusal, launcher);
+            }
+            Instruction::Dismiss(key) => self.guests.dismiss(Some(key)),
+            Instruction::Pace(pace) => launcher.pace = pace,
+            Instruction::Launch(_) | Instruction::Retire => {
                 unreachable!("the worker gives a launcher one attempt at a time")
             }
         }
@@ -203,14 +234,16 @@ impl Attempt {
                 Reaped::Child { pid, status, cpu_time, max_rss, page_faults, read_from_disk } => {
                     self.meter.cpu_time += cpu_time;
                     self.meter.memory.note_exit(max_rss, page_faults, read_from_disk);
+                    let outcome =
+                        status.code().map(Outcome::Exit).or(status.signal().map(Outcome::Signal));
                     if pid == self.command && self.exit.is_none() {
-                        self.exit = status
-                            .code()
-                            .map(Outcome::Exit)
-                            .or(status.signal().map(Outcome::Signal));
+                        self.exit = outcome;
+                        self.guests.dismiss(None);
                         if self.stage == Stage::Running {
                             self.stage = Stage::Lingering(Instant::now() + LINGER);
                         }
+                    } else if let Some(outcome) = outcome {
+                        self.guests.note_exit(pid, outcome, launcher);
                     }
                 }
             }

@@ -7,10 +7,11 @@ mod attempt;
 mod cpu_meter;
 mod curve;
 mod enclosure;
+mod guests;
 mod memory_meter;
 mod meter;
 mod output;
-pub(crate) mod owner;
+mod owner;
 mod script;
 mod start;
 
@@ -61,8 +62,8 @@ fn is_ready(fd: BorrowedFd, to: PollFlags) -> bool {
 struct Control(UnixStream);
 
 impl Control {
-    /// `None` once the worker is gone.
-    fn receive<T: DeserializeOwned>(&mut self) -> Option<T> {
+    /// `None` once the worker is gone, and within that if the message is of a later release.
+    fn receive<T: DeserializeOwned>(&mut self) -> Option<Option<T>> {
         read_frame(&self.0)
     }
 
@@ -90,7 +91,7 @@ pub fn run_launcher() -> anyhow::Result<()> {
 
     let mut control = Control(io::stdin().as_fd().try_clone_to_owned()?.into());
     let Setup { host, cgroup, open_files, lease_timer } =
-        control.receive().context("only a worker can start a launcher")?;
+        control.receive().flatten().context("only a worker can start a launcher")?;
     limit_open_files(open_files)?;
     let flags = SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK;
     let mut launcher = Launcher {
@@ -107,7 +108,7 @@ pub fn run_launcher() -> anyhow::Result<()> {
 
     while let Some(instruction) = launcher.control.receive() {
         match instruction {
-            Instruction::Launch(launch) => {
+            Some(Instruction::Launch(launch)) => {
                 let (outcome, usage) = match launcher.start(*launch) {
                     Ok(started) => Attempt::new(started).see_through(&mut launcher),
                     Err(failure) => (failure, Usage::default()),
@@ -115,8 +116,8 @@ pub fn run_launcher() -> anyhow::Result<()> {
                 launcher.control.send(&Notice::Exit(outcome, usage));
                 launcher.enclosure.tidy();
             }
-            Instruction::Pace(pace) => launcher.pace = pace,
-            Instruction::Retire => return Ok(()),
+            Some(Instruction::Pace(pace)) => launcher.pace = pace,
+            Some(Instruction::Retire) => return Ok(()),
             _ => {}
         }
     }

@@ -9,11 +9,12 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
+use dunlin_api::account::Owner;
 use dunlin_api::disk::check_headroom;
 use dunlin_core::Bytes;
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 
-use super::owner::{Owner, as_owner};
+use super::owner::as_owner;
 use crate::launch::Destination;
 
 const CHUNK_BYTES: usize = 64 << 10;
@@ -67,7 +68,7 @@ impl Output {
         Ok(Self { is_shared: true, ..Self::direct(for_task) })
     }
 
-    fn direct(for_task: OwnedFd) -> Self {
+    pub(super) fn direct(for_task: OwnedFd) -> Self {
         Self {
             for_task,
             pipe: None,

@@ -2,23 +2,26 @@
 
 use std::ffi::CString;
 use std::fmt::Display;
-use std::os::fd::AsFd;
-use std::os::unix::ffi::OsStringExt;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use dunlin_core::{Outcome, Recipients};
+use dunlin_api::account::Owner;
+use dunlin_core::{Bytes, MilliCpus, Outcome, Recipients};
 use nix::errno::Errno;
+use nix::fcntl::{OFlag, open};
+use nix::poll::PollFlags;
 use nix::sys::stat::{Mode, umask};
-use nix::unistd::{AccessFlags, Pid, chdir, eaccess};
+use nix::unistd::{AccessFlags, Pid, chdir, eaccess, fchown};
 
-use super::Launcher;
 use super::meter::Meter;
 use super::output::Output;
 use super::owner::as_owner;
 use super::script::{Script, interpreter};
+use super::{Launcher, is_ready};
 use crate::launch::Launch;
-use crate::sys::{self, Exec, SpawnError};
+use crate::sys::{self, Exec, Reaped, SpawnError};
 
 /// What shells exit with.
 const NOT_FOUND: i32 = 127;
@@ -28,15 +31,37 @@ const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
 pub(super) struct Started {
     pub(super) pid: Pid,
+    pub(super) setting: Setting,
     pub(super) meter: Meter,
     pub(super) outputs: [Output; 2],
     pub(super) script: Option<Script>,
     pub(super) warns: Recipients,
+    pub(super) has_terminal: bool,
+}
+
+/// What an attempt's command starts in, and any guest after it.
+#[derive(Clone)]
+pub(super) struct Setting {
+    pub(super) environment: Vec<String>,
+    cwd: String,
+    owner: Option<Owner>,
+    cpus: MilliCpus,
+    mem: Option<Bytes>,
+    is_evictable: bool,
+}
+
+impl Setting {
+    pub(super) fn variable(&self, name: &str) -> Option<&str> {
+        self.environment.iter().find_map(|variable| variable.strip_prefix(name)?.strip_prefix('='))
+    }
 }
 
 impl Launcher {
     pub(super) fn start(&mut self, launch: Launch) -> Result<Started, Outcome> {
         let started = self.start_inside(launch);
+        while started.is_err() && matches!(sys::reap(), Reaped::Child { .. } | Reaped::NoneYet) {
+            std::thread::yield_now();
+        }
         // An idle launcher must not keep a file system from being unmounted.
         chdir("/").ok();
         started
@@ -44,28 +69,16 @@ impl Launcher {
 
     fn start_inside(&mut self, launch: Launch) -> Result<Started, Outcome> {
         let Launch {
-            mut arguments,
-            mut environment,
-            cwd,
-            cpus,
-            mem,
-            is_evictable,
-            stdout,
-            stderr,
-            ..
+            mut arguments, environment, cwd, cpus, mem, is_evictable, stdout, stderr, ..
         } = launch;
-        let fail = |exit_code, what: &dyn Display, cause: &dyn Display| Outcome::Launch {
-            message: format!("cannot {what} on {}: {cause}", self.host),
-            exit_code,
-        };
         let name = launch.owner.as_ref().map(|(name, _)| name.clone()).unwrap_or_default();
-        let cannot_become = |error| fail(OTHER, &format_args!("run as {name}"), &error);
+        let owner = launch.owner.map(|who| self.accounts.find(who)).transpose();
         let owner =
-            launch.owner.map(|who| self.accounts.find(who)).transpose().map_err(cannot_become)?;
-
-        let create = |text| as_owner(owner.as_ref(), || Script::create(text)).flatten();
+            owner.map_err(|error| self.failure(OTHER, &format_args!("run as {name}"), &error))?;
+        let mut setting = Setting { environment, cwd, owner, cpus, mem, is_evictable };
+        let create = |text| as_owner(setting.owner.as_ref(), || Script::create(text)).flatten();
         let script = launch.script.as_deref().map(create).transpose();
-        let script = script.map_err(|error| fail(OTHER, &"write its script", &error))?;
+        let script = script.map_err(|error| self.failure(OTHER, &"write its script", &error))?;
         if let Some((script, text)) = script.as_ref().zip(launch.script) {
             let (path, variable) = script.path_and_variable();
             arguments = interpreter(&text)
@@ -73,73 +86,128 @@ impl Launcher {
                 .chain([path])
                 .chain(arguments.into_iter().skip(1))
                 .collect();
-            environment.push(variable);
+            setting.environment.push(variable);
         }
-
-        let program = arguments.first().cloned().unwrap_or_default();
-        let cannot_run =
-            |exit_code, cause: &str| fail(exit_code, &format_args!("run {program:?}"), &cause);
-        let open = || {
-            chdir(cwd.as_str()).map_err(|errno| {
-                fail(OTHER, &format_args!("enter the directory {cwd:?}"), &errno.desc())
-            })?;
-            let cannot_open = |cause: String| fail(OTHER, &"open its output", &cause);
-            let open = |destination| Output::open(destination, owner.clone());
-            let stdout = open(stdout).map_err(cannot_open)?;
-            let stderr = stderr.map_or_else(|| stdout.share(), open).map_err(cannot_open)?;
-            let search_path =
-                environment.iter().find_map(|variable| variable.strip_prefix("PATH="));
-            let path = find_program(&program, search_path.unwrap_or(DEFAULT_PATH))
-                .map_err(|(code, cause)| cannot_run(code, cause))?;
-            Ok((path, [stdout, stderr]))
-        };
         umask(Mode::from_bits_truncate(launch.umask));
-        let (path, outputs) = as_owner(owner.as_ref(), open).map_err(cannot_become)??;
-
+        let terminal =
+            launch.terminal.map(|path| self.open_terminal(&path, &setting)).transpose()?;
+        let has_terminal = terminal.is_some();
+        let (path, outputs) = self.enter(&setting, &arguments, || {
+            let open = |destination| Output::open(destination, setting.owner.clone());
+            let stdout = terminal.map_or_else(|| open(stdout), |it| Ok(Output::direct(it)))?;
+            let stderr = stderr.filter(|_| !has_terminal).map_or_else(|| stdout.share(), open)?;
+            Ok([stdout, stderr])
+        })?;
         // The worker may have hung since its decision, or we on a file system.
         if self.lease_has_lapsed() {
             return Err(Outcome::WorkerLost);
         }
-        let cgroup = self
-            .enclosure
-            .prepare(cpus, mem)
-            .map_err(|error| fail(OTHER, &"set up a cgroup", &error))?;
-        let c_string = |bytes: Vec<u8>| {
-            CString::new(bytes).map_err(|error| cannot_run(OTHER, &error.to_string()))
+        let streams = outputs.each_ref().map(Output::for_task);
+        let (pid, started) = self.spawn(&setting, path, arguments, streams, has_terminal)?;
+        let meter = Meter::new(started, cpus, mem, self.enclosure.cgroup());
+        Ok(Started { pid, setting, meter, outputs, script, warns: launch.warns, has_terminal })
+    }
+
+    /// It becomes the owner's, for programs that open it again by its name.
+    pub(super) fn open_terminal(&self, path: &Path, setting: &Setting) -> Result<OwnedFd, Outcome> {
+        let fail = |errno: Errno| self.failure(OTHER, &"open its terminal", &errno.desc());
+        let terminal =
+            open(path, OFlag::O_RDWR | OFlag::O_NOCTTY | OFlag::O_CLOEXEC, Mode::empty())
+                .map_err(fail)?;
+        // Only the worker keeps that name from being given to someone else's.
+        if is_ready(self.control.0.as_fd(), PollFlags::POLLHUP) {
+            return Err(Outcome::WorkerLost);
+        }
+        fchown(&terminal, setting.owner.as_ref().map(|owner| owner.uid), None).map_err(fail)?;
+        Ok(terminal)
+    }
+
+    /// As the owner: changes to the directory, opens the outputs, and finds the program.
+    pub(super) fn enter<T>(
+        &self,
+        setting: &Setting,
+        arguments: &[String],
+        open_outputs: impl FnOnce() -> Result<T, String>,
+    ) -> Result<(PathBuf, T), Outcome> {
+        let (cwd, program) = (&setting.cwd, arguments.first().map_or("", String::as_str));
+        let enter = || {
+            chdir(cwd.as_str()).map_err(|errno| {
+                self.failure(OTHER, &format_args!("enter the directory {cwd:?}"), &errno.desc())
+            })?;
+            let outputs =
+                open_outputs().map_err(|cause| self.failure(OTHER, &"open its output", &cause))?;
+            let path = find_program(program, setting.variable("PATH").unwrap_or(DEFAULT_PATH));
+            Ok((path.map_err(|(code, cause)| self.cannot_run(program, code, cause))?, outputs))
         };
-        let c_strings = |strings: Vec<String>| {
-            strings.into_iter().map(|text| c_string(text.into())).collect::<Result<Vec<_>, _>>()
+        as_owner(setting.owner.as_ref(), enter)
+            .map_err(|error| self.failure(OTHER, &"run as its owner", &error))?
+    }
+
+    /// With a terminal, the first of the `outputs` is that. Returns the process, and when it started.
+    pub(super) fn spawn(
+        &mut self,
+        setting: &Setting,
+        path: PathBuf,
+        arguments: Vec<String>,
+        [stdout, stderr]: [BorrowedFd; 2],
+        has_terminal: bool,
+    ) -> Result<(Pid, Instant), Outcome> {
+        let program = arguments.first().cloned().unwrap_or_default();
+        let c_string = |bytes: &[u8]| {
+            CString::new(bytes).map_err(|it| self.cannot_run(&program, OTHER, &it.to_string()))
+        };
+        let c_strings = |texts: &[String]| {
+            texts.iter().map(|it| c_string(it.as_bytes())).collect::<Result<Vec<_>, _>>()
+        };
+        let (path, arguments, environment) = (
+            c_string(path.as_os_str().as_bytes())?,
+            c_strings(&arguments)?,
+            c_strings(&setting.environment)?,
+        );
+        let cgroup = match self.enclosure.prepare(setting.cpus, setting.mem) {
+            Ok(cgroup) => cgroup,
+            Err(error) => return Err(self.failure(OTHER, &"set up a cgroup", &error)),
         };
         let started = Instant::now();
         let spawned = self.spawner.spawn(&Exec {
-            path: &c_string(path.into_os_string().into_vec())?,
-            arguments: &c_strings(arguments)?,
-            environment: &c_strings(environment)?,
-            stdio: [self.null.as_fd(), outputs[0].for_task(), outputs[1].for_task()],
+            path: &path,
+            arguments: &arguments,
+            environment: &environment,
+            stdio: [if has_terminal { stdout } else { self.null.as_fd() }, stdout, stderr],
+            has_terminal,
             cgroup_dir: cgroup.and_then(|open| open.dir.as_ref()).map(AsFd::as_fd),
             cgroup_doors: cgroup.map_or(&[], |open| &open.doors),
-            owner: owner.as_ref(),
+            owner: setting.owner.as_ref(),
             // When the worker as a whole runs out, the kernel should take a task on reclaimed memory,
             // and failing that one that booked nothing.
-            oom_score_adj: is_evictable.then_some(c"1000").or(mem.is_none().then_some(c"900")),
+            oom_score_adj: setting
+                .is_evictable
+                .then_some(c"1000")
+                .or(setting.mem.is_none().then_some(c"900")),
         });
-        let meter = Meter::new(started, cpus, mem, self.enclosure.cgroup());
-        spawned.map(|pid| Started { pid, meter, outputs, script, warns: launch.warns }).map_err(|error| {
-            while matches!(sys::reap(), sys::Reaped::Child { .. } | sys::Reaped::NoneYet) {
-                std::thread::yield_now();
+        let (code, cause) = match spawned {
+            Ok(pid) => return Ok((pid, started)),
+            Err(SpawnError::Prepare(errno)) => {
+                return Err(self.failure(OTHER, &"make a process", &errno.desc()));
             }
-            match error {
-                SpawnError::Prepare(errno) => fail(OTHER, &"make a process", &errno.desc()),
-                SpawnError::Exec(Errno::ENOENT) => cannot_run(
-                    NOT_FOUND,
-                    "its interpreter is missing; check its #! line, and that its lines don't end in CRLF",
-                ),
-                SpawnError::Exec(Errno::ENOEXEC) => {
-                    cannot_run(NOT_EXECUTABLE, "it is not a program for this machine; a script needs a #! line")
-                }
-                SpawnError::Exec(errno) => cannot_run(NOT_EXECUTABLE, errno.desc()),
+            Err(SpawnError::Exec(Errno::ENOENT)) => (
+                NOT_FOUND,
+                "its interpreter is missing; check its #! line, and that its lines don't end in CRLF",
+            ),
+            Err(SpawnError::Exec(Errno::ENOEXEC)) => {
+                (NOT_EXECUTABLE, "it is not a program for this machine; a script needs a #! line")
             }
-        })
+            Err(SpawnError::Exec(errno)) => (NOT_EXECUTABLE, errno.desc()),
+        };
+        Err(self.cannot_run(&program, code, cause))
+    }
+
+    fn cannot_run(&self, program: &str, exit_code: i32, cause: &str) -> Outcome {
+        self.failure(exit_code, &format_args!("run {program:?}"), &cause)
+    }
+
+    fn failure(&self, exit_code: i32, what: &dyn Display, cause: &dyn Display) -> Outcome {
+        Outcome::Launch { message: format!("cannot {what} on {}: {cause}", self.host), exit_code }
     }
 }
 

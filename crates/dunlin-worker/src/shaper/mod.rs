@@ -104,7 +104,9 @@ fn shape(
 fn listen(socket: UnixStream) -> Receiver<Situation> {
     let (sender, situations) = mpsc::channel();
     let read = move || read_frame(&socket);
-    std::thread::spawn(move || std::iter::from_fn(read).try_for_each(|it| sender.send(it)));
+    std::thread::spawn(move || {
+        std::iter::from_fn(read).flatten().try_for_each(|it| sender.send(it))
+    });
     situations
 }
 

@@ -11,7 +11,7 @@ use dunlin_core::net::{Direction, Limit, Rate, Ways};
 use super::interface::{Interface, Qdisc, ROOT};
 use super::sorting;
 use super::tools::{IP, TC};
-use crate::launcher::owner::look_up;
+use dunlin_api::account::look_up;
 
 /// Of a downlink, we use only this share. The queue then forms here, and not in the switch.
 const RECEIVED: f64 = 0.97;

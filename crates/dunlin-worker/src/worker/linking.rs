@@ -3,7 +3,7 @@
 use std::os::unix::fs::MetadataExt;
 use std::time::Duration;
 
-use dunlin_api::protocol::Assignment;
+use dunlin_api::protocol::{Assignment, wire};
 use dunlin_core::units::show_duration;
 use dunlin_core::{Instant, Keeper, Order, Report, Switchboard};
 use nix::sys::prctl::set_child_subreaper;
@@ -32,8 +32,10 @@ impl Worker<'_> {
         self.links.open(keeper, link, machine.profile(self.tenure.tree.as_ref()));
         let host = machine.host(remote.as_ref().map(|remote| remote.own_ip));
         self.board.handle_connect(now, keeper, &host, &mut self.effects);
-        if is_server && self.gauges.due().is_none() {
-            self.send_gauges(now);
+        if is_server {
+            // After a restart in place there are some already, which need the token that this link brings.
+            self.links.follow(self.board.dispatchers());
+            self.send_gauges(now, self.gauges.due().is_none());
         }
         if let Some(shaper) = self.shaper.as_ref().filter(|_| is_server) {
             self.effects.reports.push(Report::Traffic(shaper.traffic.clone().into()));
@@ -122,12 +124,19 @@ impl Worker<'_> {
             self.links.send(now, mail.drain(..));
             self.reports_due = None;
         }
-        if self.gauges.due().is_some_and(|due| due <= now) {
-            self.send_gauges(now);
+        let is_due = self.gauges.due().is_some_and(|due| due <= now);
+        if is_due || self.gpus.has_news {
+            self.send_gauges(now, is_due);
         }
     }
 
-    fn send_gauges(&mut self, now: Instant) {
-        self.links.send_gauges(self.gauges.read(now, self.board.node.predicted_peak()));
+    fn send_gauges(&mut self, now: Instant, ends_period: bool) {
+        if ends_period {
+            self.gauges.read(now, self.board.node.predicted_peak());
+        }
+        self.links.send_gauges(wire::Gauges {
+            gpus: self.gpus.gauges(now),
+            ..self.gauges.latest.clone()
+        });
     }
 }

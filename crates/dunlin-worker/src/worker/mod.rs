@@ -1,27 +1,34 @@
 //! One incarnation's loop: events go into the node, and its effects out to launchers and links.
 
+mod attempts;
+mod errands;
 mod linking;
+mod restarting;
 
+use std::collections::{HashMap, VecDeque};
+use std::fs::File;
 use std::process::Command;
 use std::time::Duration;
 
 use anyhow::bail;
-use dunlin_api::protocol::{Assignment, OWN_WORKER};
-use dunlin_api::{Home, boot_clock};
+use dunlin_api::protocol::{Assignment, OWN_WORKER, wire};
+use dunlin_api::{Home, boot_clock, restart};
 use dunlin_core::net::Traffic;
 use dunlin_core::{
-    Action, AttemptId, Bytes, Instant, Interruption, Keeper, Node, NodeEffects, Order, Outcome,
-    Report, Shaping, Switchboard, Usage, WorkerSettings,
+    AttemptId, Instant, Keeper, Node, NodeEffects, Order, Report, Shaping, Switchboard,
+    WorkerSettings,
 };
 use nix::unistd::Pid;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 use tokio::time::{sleep, timeout};
 
+use self::attempts::LateExit;
 use crate::dialing::{Link, Route};
 use crate::gauges::Gauges;
+use crate::gpus::{Gpus, Reading};
+use crate::handover::Handover;
 use crate::joining::Stay;
-use crate::launch::{Instruction, Launch, Notice, Seat};
 use crate::launchers::Launchers;
 use crate::lease::Clock;
 use crate::links::Links;
@@ -29,22 +36,18 @@ use crate::machine::Machine;
 use crate::memory::MemoryWatch;
 use crate::shaping::Shaper;
 use crate::succession::Tenure;
+use crate::sys::take_inherited;
+use crate::terminals::{TerminalId, Terminals};
 use crate::uploads::Uploads;
 
 /// For the server to hear that we have left, which spares it the wait for our lease.
 const FAREWELL_PATIENCE: Duration = Duration::from_secs(1);
-/// A launcher that dies on a later attempt than this is taken to have been killed by its task.
-const MAX_LAUNCHER_DEATHS: u32 = 5;
-/// In a task's memory, for the worker's own to be checked at once.
-const TELLING_CHANGE: Bytes = Bytes(4 << 20);
-
-/// Slurm sends SIGTERM to the tasks and to us alike. A task that dies of it waits this long to be
-/// judged, so that it is taken to have lost its worker even if ours came second.
-const SHARED_FATE: Duration = Duration::from_millis(500);
 
 /// What lasts from one incarnation to the next.
 pub(crate) struct Member {
     pub(crate) home: Home,
+    /// On the home. A server's own worker has it as its standard input instead.
+    pub(crate) lock: Option<File>,
     pub(crate) identity: String,
     pub(crate) machine: Machine,
     pub(crate) settings: WorkerSettings,
@@ -73,13 +76,26 @@ pub(crate) enum Event {
     Unlinked(Keeper),
     /// The server will not have us, for this reason.
     Refused(String),
-    Notice(Pid, Notice),
-    /// An exit that has waited for [`SHARED_FATE`].
-    LateExit(AttemptId, Outcome, Usage),
+    Errand(wire::Errand),
+    /// An errand that has failed, and why.
+    Undone(u64, String),
+    TunnelClosed {
+        id: TerminalId,
+        errand: u64,
+        is_over: bool,
+    },
+    /// From a launcher.
+    Heard(Pid, Vec<u8>),
     LauncherDied(Pid),
     Uploaded(AttemptId, Result<(), String>),
     Traffic(Traffic),
     ShaperDied,
+    /// With when the reading began.
+    Gpus(std::time::Instant, Vec<Reading>),
+    /// By a signal.
+    Restart,
+    /// With the errand that asked for the restart, if one did.
+    Rehearsed(Option<u64>, Result<(), String>),
     Terminated,
     Interrupted,
     Timeout,
@@ -105,29 +121,38 @@ struct Worker<'a> {
     reports_due: Option<Instant>,
     memory: MemoryWatch,
     gauges: Gauges,
+    gpus: Gpus<'a>,
+    terminals: Terminals,
+    late_exits: VecDeque<LateExit>,
+    /// Once a rehearsal has gone well.
+    restart_for: Option<Option<u64>>,
     /// Whether to go even with results that no server has taken.
     abandoned: bool,
     refusal: Option<String>,
     events: UnboundedSender<Event>,
 }
 
-pub(crate) async fn serve(member: &Member, reviver: Option<Command>) -> anyhow::Result<Departure> {
-    let (events, mut inbox) = mpsc::unbounded_channel();
-    let mut worker = Worker::new(member, reviver, events.clone())?;
+pub(crate) async fn serve(
+    member: &Member,
+    reviver: Option<Command>,
+    handover: Option<Handover>,
+) -> anyhow::Result<Departure> {
+    let ((events, mut inbox), is_successor) = (mpsc::unbounded_channel(), handover.is_some());
+    let mut worker = Worker::new(member, reviver, handover, events)?;
     // Only now, since on cgroup v2 another process beside us would have cost the tasks their limits.
-    if let Some(shaping) = member.shaping.clone() {
-        match Shaper::start(shaping, events).await {
-            Ok(shaper) => worker.shaper = Some(shaper),
-            Err(error) => return worker.depart(inbox).await.and(Err(error)),
+    if let Some(shaper) = &mut worker.shaper
+        && let Err(error) = shaper.start().await
+    {
+        if !is_successor {
+            return worker.depart(inbox).await.and(Err(error));
         }
+        tracing::error!("{error:#}");
+        worker.events.send(Event::ShaperDied).ok();
     }
-    let (mut interrupt, mut terminate) =
-        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let (mut interrupt, mut terminate, mut restarts) =
+        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?, restart::requests()?);
     while !worker.is_done() {
-        let node = &worker.board.node;
-        let due =
-            [node.next_timeout(), worker.reports_due, worker.memory.due(node), worker.gauges.due()];
-        let due = due.into_iter().flatten().min();
+        let due = worker.due();
         let other = async {
             tokio::select! {
                 Some(event) = inbox.recv() => event,
@@ -138,12 +163,20 @@ pub(crate) async fn serve(member: &Member, reviver: Option<Command>) -> anyhow::
             biased;
             _ = terminate.recv() => Event::Terminated,
             _ = interrupt.recv() => Event::Interrupted,
+            _ = restarts.recv() => Event::Restart,
             event = other => event,
         };
         worker.handle(event).await;
+        if worker.restart_for.is_some() {
+            worker.judge_late_exits(Instant::NEVER);
+        }
         worker.carry_out_actions().await;
         worker.send_reports();
         worker.launchers.retire_surplus().await;
+        if let Some(errand) = worker.restart_for.take_if(|_| inbox.is_empty() && !worker.abandoned)
+        {
+            worker.refuse_restart(errand, worker.restart());
+        }
     }
     worker.depart(inbox).await
 }
@@ -152,12 +185,23 @@ impl<'a> Worker<'a> {
     fn new(
         member: &'a Member,
         reviver: Option<Command>,
+        handover: Option<Handover>,
         events: UnboundedSender<Event>,
     ) -> anyhow::Result<Self> {
         let Member { home, identity, machine, settings, route, stay, .. } = member;
-        let (tenure, is_leased) = (Tenure::begin(home, settings.cgroups)?, identity != OWN_WORKER);
-        let (name, tree, clock) =
-            (machine.name.clone(), tenure.tree.clone(), Clock::start(is_leased)?);
+        let is_leased = identity != OWN_WORKER;
+        let (tenure, clock) = match &handover {
+            None => (Tenure::begin(home, settings.cgroups)?, Clock::start(is_leased)?),
+            Some(it) => (
+                Tenure::go_on(
+                    it.incarnation,
+                    it.tree.clone(),
+                    take_inherited(it.launchers_lock)?.into(),
+                ),
+                Clock::inherit(it.born, it.lease_timer),
+            ),
+        };
+        let (name, tree, now) = (machine.name.clone(), tenure.tree.clone(), clock.now());
         let node = Node::new(
             identity.clone(),
             name.clone(),
@@ -165,9 +209,11 @@ impl<'a> Worker<'a> {
             machine.capacity.clone(),
             settings.grace,
         );
-        let ends = stay.ends.map(|ends| clock.now() + ends.saturating_sub(boot_clock()));
-        let node = node.borrowed(stay.loan.clone(), ends);
-        Ok(Self {
+        let node = node.borrowed(
+            stay.loan.clone(),
+            stay.ends.map(|ends| now + ends.saturating_sub(boot_clock())),
+        );
+        let mut worker = Self {
             board: Switchboard::new(if is_leased { node.with_lease(settings.lease) } else { node }),
             effects: NodeEffects::default(),
             uploads: is_leased
@@ -180,20 +226,48 @@ impl<'a> Worker<'a> {
                 events.clone(),
             )?,
             links: Links::new(route.clone(), events.clone()),
-            events,
-            shaper: None,
+            shaper: member
+                .shaping
+                .clone()
+                .map(|it| Shaper::new(it, HashMap::new(), events.clone())),
             last_linked: Instant(0),
             reviver,
             last_revival: Instant(0),
             reports_due: None,
-            memory: MemoryWatch::new(machine.capacity.mem, tree)?,
+            memory: MemoryWatch::new(machine.capacity.mem, tree, handover.is_some())?,
             gauges: Gauges::default(),
+            gpus: Gpus::new(&machine.gpus),
+            terminals: Terminals::new(events.clone()),
+            late_exits: VecDeque::new(),
+            restart_for: None,
             abandoned: false,
             refusal: None,
+            events,
             member,
             tenure,
             clock,
-        })
+        };
+        handover.map(|handover| worker.inherit(now, handover)).transpose()?;
+        // Before the hello, so that not even the first task joins an outsider.
+        worker.note_gpus(std::time::Instant::now(), machine.gpus.read());
+        machine.gpus.watch(worker.events.clone());
+        Ok(worker)
+    }
+
+    fn due(&self) -> Option<Instant> {
+        let (node, terminal) = (&self.board.node, self.terminals.due().map(|(due, _)| due));
+        let late_exit = self.late_exits.front().map(|late| late.due);
+        [
+            node.next_timeout(),
+            self.reports_due,
+            self.memory.due(node),
+            self.gauges.due(),
+            terminal,
+            late_exit,
+        ]
+        .into_iter()
+        .flatten()
+        .min()
     }
 
     fn is_done(&self) -> bool {
@@ -240,39 +314,23 @@ impl<'a> Worker<'a> {
                 self.refusal = Some(refusal);
                 self.abandon(now);
             }
-            Event::Notice(launcher, Notice::Sample(used, cpu_time)) => {
-                if let Some((attempt, before)) = self.launchers.note_sample(launcher, used).await {
-                    self.memory.is_stale |= used.mem.0.abs_diff(before.mem.0) > TELLING_CHANGE.0;
-                    self.gauges.note_sample(now, attempt, cpu_time, used.mem);
-                    self.board.node.handle_sample(now, attempt, used, out);
+            Event::Heard(launcher, bytes) => {
+                for notice in self.launchers.hear(launcher, &bytes) {
+                    self.heed(now, launcher, notice).await;
                 }
             }
-            Event::Notice(launcher, Notice::Requeue) => {
-                if let Some(attempt) = self.launchers.attempt_of(launcher) {
-                    let order = Order::Interrupt(attempt, Interruption::Requeue);
-                    self.board.node.handle_order(now, &order, out);
-                }
+            Event::LauncherDied(launcher) => self.bury(launcher),
+            Event::Errand(errand) => self.run_errand(now, errand).await,
+            Event::Undone(errand, refusal) => self.links.refuse(errand, refusal),
+            Event::TunnelClosed { id, errand, is_over } => {
+                self.terminals.note_closed(now, id, errand, is_over)
             }
-            Event::Notice(launcher, Notice::Exit(outcome, usage)) => {
-                self.memory.is_stale |= self.launchers.has_sampled(launcher);
-                if let Some(attempt) = self.launchers.release(launcher) {
-                    self.exit_soon(attempt, outcome, usage);
-                }
+            Event::Gpus(began, readings) => self.note_gpus(began, readings),
+            Event::Restart => {
+                self.rehearse(None).unwrap_or_else(|cause| self.refuse_restart(None, cause))
             }
-            Event::LateExit(attempt, outcome, usage) => self.exit(attempt, outcome, Some(usage)),
-            Event::LauncherDied(launcher) => {
-                let shaper = self.shaper.as_ref().and_then(Shaper::pid);
-                if let Some(attempt) = self.launchers.bury(launcher, shaper) {
-                    tracing::warn!("the launcher of a task of job {} died", attempt.job);
-                    let is_forgiven = attempt.number <= MAX_LAUNCHER_DEATHS;
-                    let outcome = if is_forgiven {
-                        Outcome::WorkerLost
-                    } else {
-                        Outcome::Signal(libc::SIGKILL)
-                    };
-                    self.exit(attempt, outcome, None);
-                }
-            }
+            Event::Rehearsed(errand, Ok(())) => self.restart_for = Some(errand),
+            Event::Rehearsed(errand, Err(cause)) => self.refuse_restart(errand, cause),
             Event::Uploaded(attempt, sent) => {
                 let held = self.uploads.as_mut().and_then(|uploads| uploads.finish(attempt, sent));
                 out.reports.extend(held.map(Report::Ended));
@@ -288,81 +346,26 @@ impl<'a> Worker<'a> {
                 self.board.node.drain_until(now + self.member.stay.drain, out);
             }
             Event::Terminated | Event::Interrupted => self.abandon(now),
-            Event::Timeout => self.board.node.handle_timeout(now, out),
+            Event::Timeout => {
+                self.board.node.handle_timeout(now, out);
+                self.judge_late_exits(now);
+                if let Some((_, id)) = self.terminals.due().filter(|(due, _)| *due <= now) {
+                    self.hang_up(now, id).await;
+                }
+            }
         }
         self.memory.check(now, &mut self.board.node, &self.launchers, &mut self.effects);
     }
 
-    fn exit_soon(&mut self, attempt: AttemptId, outcome: Outcome, usage: Usage) {
-        let is_terminated =
-            [Outcome::Signal(libc::SIGTERM), Outcome::Exit(128 + libc::SIGTERM)].contains(&outcome);
-        if !is_terminated || self.member.is_own() || self.board.node.is_leaving() {
-            return self.exit(attempt, outcome, Some(usage));
+    fn note_gpus(&mut self, began: std::time::Instant, readings: Vec<Reading>) {
+        let outside = self.gpus.note_readings(self.clock.now(), began, readings);
+        if !self.member.settings.share_gpus {
+            self.board.node.handle_outsiders(outside, &mut self.effects);
         }
-        let events = self.events.clone();
-        tokio::spawn(async move {
-            sleep(SHARED_FATE).await;
-            events.send(Event::LateExit(attempt, outcome, usage)).ok();
-        });
-    }
-
-    fn exit(&mut self, attempt: AttemptId, outcome: Outcome, usage: Option<Usage>) {
-        self.gauges.note_exit(attempt, usage.as_ref().map(|usage| usage.cpu_time));
-        self.shaper.iter_mut().for_each(|shaper| shaper.note_exit(attempt));
-        self.uploads.iter_mut().for_each(|uploads| uploads.note_exit(attempt, usage.as_ref()));
-        self.board.node.handle_exit(
-            self.clock.now(),
-            attempt,
-            outcome,
-            usage.map(Box::new),
-            &mut self.effects,
-        );
     }
 
     fn abandon(&mut self, now: Instant) {
         self.abandoned = true;
         self.board.node.handle_order(now, &Order::Leave, &mut self.effects);
-    }
-
-    async fn carry_out_actions(&mut self) {
-        while !self.effects.actions.is_empty() {
-            for action in std::mem::take(&mut self.effects.actions) {
-                self.carry_out(action).await;
-            }
-        }
-    }
-
-    async fn carry_out(&mut self, action: Action<Assignment>) {
-        let (attempt, instruction) = match action {
-            Action::Start { attempt, request, reclaimed, gpus, command } => {
-                let Member { home, machine, .. } = self.member;
-                let seat = Seat { home, machine, marker: &self.tenure.marker, gpus: &gpus };
-                let launch = Launch::new(attempt, &command, &request, reclaimed.mem, seat);
-                self.gauges.note_start(self.clock.now(), attempt);
-                self.shaper.iter_mut().for_each(|it| it.note_start(attempt, &command.command));
-                self.uploads.iter_mut().for_each(|it| it.begin(attempt, &launch));
-                if let Err(error) = self.launchers.launch(attempt, launch).await {
-                    let message = format!("cannot start a launcher on {}: {error}", machine.name);
-                    self.exit(attempt, Outcome::Launch { message, exit_code: 1 }, None);
-                }
-                return;
-            }
-            Action::RunUntil(end) => return self.clock.end_lease_at(end),
-            Action::Redial => return self.close_link(self.clock.now(), Keeper::Server),
-            Action::Warn { attempt, signal } => (attempt, Instruction::Warn(signal)),
-            Action::Signal(attempt, signal, to) => (attempt, Instruction::Signal(signal, to)),
-            Action::Terminate(attempt) => (attempt, Instruction::Terminate),
-            Action::Kill(attempt) => (attempt, Instruction::Kill),
-            Action::Freeze(attempt) => {
-                if self.board.node.is_lapsed() {
-                    self.launchers.stop_directly(attempt);
-                }
-                (attempt, Instruction::Freeze)
-            }
-            Action::Thaw(attempt) => (attempt, Instruction::Thaw),
-            Action::Yield(attempt) => (attempt, Instruction::Yield(true)),
-            Action::StopYielding(attempt) => (attempt, Instruction::Yield(false)),
-        };
-        self.launchers.instruct(attempt, &instruction).await;
     }
 }

@@ -45,7 +45,7 @@ pub(crate) async fn serve(
     token: Token,
     shaping: Option<(Traffic, mpsc::UnboundedSender<std::time::Instant>)>,
 ) -> anyhow::Result<()> {
-    let mut stream = Some(TokioIo::new(tls::dial(&address, &token).await?));
+    let mut stream = Some(TokioIo::new(tls::dial(&address, &token, tls::HTTP_2).await?));
     let connector =
         tower::service_fn(move |_| std::future::ready(stream.take().ok_or("it was lost")));
     let channel = Endpoint::from_static("http://dunlin").connect_with_connector(connector).await?;

@@ -2,14 +2,22 @@
 
 use std::collections::BTreeMap;
 
-use dunlin_api::{AbsentWorker, ClientError, Drain, ErrorKind, Status, Stop, WorkerStatus};
+use anyhow::anyhow;
+use dunlin_api::{
+    AbsentWorker, CardStatus, ClientError, Drain, ErrorKind, Status, Stop, WorkerStatus,
+};
 use dunlin_core::Bytes;
 use jiff::Timestamp;
 
+use crate::cards;
 use crate::cli::Format;
+use crate::exit::BadInput;
 use crate::locate::Target;
+use crate::outlook::Deadline;
 use crate::session::{Session, classify, has_worker};
-use crate::text::{columns, print_json, print_line, print_table, printable, seconds, span};
+use crate::text::{
+    columns, counted, local_time, print_json, print_line, print_table, printable, seconds, span,
+};
 
 pub(super) async fn status(format: Format) -> anyhow::Result<()> {
     let status =
@@ -76,6 +84,13 @@ pub(super) async fn status(format: Format) -> anyhow::Result<()> {
         ];
         print_line(&columns(header, workers.iter().map(row), &idle))?;
     }
+    let gpus: Vec<_> =
+        workers.iter().flat_map(|it| it.cards.iter().map(|card| card_row(it, card))).collect();
+    if !gpus.is_empty() {
+        print_line("")?;
+        let header = ["WORKER", "GPU", "MODEL", "BUSY", "MEMORY", "HELD BY", "FOR", "IDLE"];
+        print_table([header.map(String::from)].into_iter().chain(gpus))?;
+    }
     let notes =
         workers.iter().flat_map(notes).chain(caveats(&workers)).chain(absent.iter().map(absence));
     notes.into_iter().try_for_each(|note| print_line(&printable(&note)))
@@ -101,9 +116,36 @@ pub(super) async fn stop(now: bool) -> anyhow::Result<()> {
     Ok(())
 }
 
-pub(super) async fn drain(worker: String, drained: bool) -> anyhow::Result<()> {
-    let drain = Drain { worker, drained };
+pub(super) async fn drain(
+    worker: String,
+    drained: bool,
+    by: Option<Deadline>,
+) -> anyhow::Result<()> {
+    let drain = Drain { worker, drained, by: by.map(Deadline::as_time) };
+    if let Some(by) = drain.by.filter(|by| *by < Timestamp::now()) {
+        return Err(anyhow!(
+            "{} has passed; to start nothing more, leave --by out",
+            local_time(by)
+        )
+        .context(BadInput));
+    }
     Session::new()?.call(async |client| client.drain(&drain).await).await
+}
+
+fn card_row(worker: &WorkerStatus, card: &CardStatus) -> [String; 8] {
+    let (known, holder) = (|text: Option<String>| text.unwrap_or("-".into()), card.holder.as_ref());
+    [
+        worker.name.clone(),
+        card.device.clone(),
+        known(card.model.clone()),
+        known(cards::busy(card)),
+        known(cards::memory(card)),
+        holder.map_or(cards::vacancy(card).into(), |it| {
+            format!("job {} ({})", it.job, cards::terms(it))
+        }),
+        known(holder.map(|it| seconds(it.time.held.round()))),
+        known(holder.and_then(cards::idleness)),
+    ]
 }
 
 /// Each amount as booked out of the whole.
@@ -139,7 +181,12 @@ fn notes(worker: &WorkerStatus) -> impl Iterator<Item = String> {
     let quarantine = worker.quarantine.as_ref().map(|cause| {
         format!("{name} is in quarantine: {cause}. It is tried again by itself, or at once after `dunlin undrain {name}`")
     });
-    overcommit.into_iter().chain(quarantine)
+    let reserve = (worker.gpu_reserve > 0)
+        .then(|| format!("{name} keeps {} for short jobs", counted(worker.gpu_reserve, "GPU")));
+    let drain = worker
+        .drain_by
+        .map(|by| format!("{name} starts only what should end by {}", local_time(by)));
+    overcommit.into_iter().chain(quarantine).chain(reserve).chain(drain)
 }
 
 /// Each once, since a cluster's workers are mostly alike.

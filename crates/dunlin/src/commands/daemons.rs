@@ -9,11 +9,12 @@ use std::time::Duration;
 use anyhow::{Context, anyhow};
 use clap::Args;
 use dunlin_api::Home;
+use dunlin_api::restart::invocation;
 use dunlin_core::net::Sharing;
 use dunlin_core::units::parse_duration;
 use dunlin_core::{Bytes, Loan, MilliCpus, Settings, Shaping};
 use dunlin_server::Server;
-use dunlin_worker::Stay;
+use dunlin_worker::{Stay, Succession};
 use nix::sys::resource::{Resource, getrlimit};
 
 use super::block_on;
@@ -47,6 +48,9 @@ pub(crate) struct ServerOptions {
     /// Detach, say on standard error if the start fails, and leave when idle
     #[arg(long, hide = true)]
     on_demand: bool,
+    /// Only check what a start would read, and exit
+    #[arg(long, hide = true)]
+    rehearse: bool,
 }
 
 #[derive(Debug, Args)]
@@ -58,6 +62,9 @@ pub(crate) struct DispatcherOptions {
     store: StoreOption,
     #[command(flatten)]
     overrides: Overrides,
+    /// Only check what a start would read, and exit
+    #[arg(long, hide = true)]
+    rehearse: bool,
 }
 
 #[derive(Debug, Args)]
@@ -80,6 +87,9 @@ pub(crate) struct WorkerOptions {
     /// GPUs to offer [default: all]
     #[arg(long, value_name = "N")]
     gpus: Option<u16>,
+    /// How many of them to keep for short jobs [default: worker.gpu_reserve]
+    #[arg(long, value_name = "N")]
+    gpu_reserve: Option<u16>,
     /// Something that jobs can ask for with --on, such as rack=2
     #[arg(long, value_name = "NAME=VALUE", value_parser = parse_assignment)]
     label: Vec<(String, String)>,
@@ -96,6 +106,8 @@ pub(crate) struct WorkerOptions {
     #[arg(long, hide = true, requires = "pool")]
     allocation: Option<String>,
     #[command(flatten)]
+    heir: Heir,
+    #[command(flatten)]
     overrides: Overrides,
 }
 
@@ -109,6 +121,11 @@ pub(crate) struct OwnWorkerOptions {
     /// Start a server on demand if it dies
     #[arg(long)]
     revive: bool,
+    /// The server's, for when a restart reads the settings anew
+    #[command(flatten)]
+    overrides: Overrides,
+    #[command(flatten)]
+    heir: Heir,
 }
 
 #[derive(Debug, Args)]
@@ -125,6 +142,21 @@ struct Overrides {
     set: Vec<(String, String)>,
 }
 
+/// For a worker that restarts in place.
+#[derive(Debug, Args)]
+struct Heir {
+    #[arg(long, hide = true)]
+    take_over: Option<PathBuf>,
+    #[arg(long, hide = true)]
+    rehearse: bool,
+}
+
+impl From<Heir> for Succession {
+    fn from(Heir { take_over, rehearse }: Heir) -> Self {
+        Self { handover: take_over, is_rehearsal: rehearse }
+    }
+}
+
 impl StoreOption {
     pub(super) fn settings(self, overrides: &[(String, String)]) -> anyhow::Result<Settings> {
         let mut settings = locate::settings(overrides)?;
@@ -138,6 +170,14 @@ pub(super) fn server(options: ServerOptions) -> anyhow::Result<()> {
     let listen = settings.server.listen.as_deref().map(parse_address).transpose();
     settings.server.listen =
         options.listen.or(listen.context("server.listen").context(BadInput)?);
+    settings
+        .server
+        .metrics
+        .as_deref()
+        .map(parse_address)
+        .transpose()
+        .context("server.metrics")
+        .context(BadInput)?;
     let pools =
         options.pool.iter().map(|path| super::pool::read_file(path)).collect::<Result<_, _>>()?;
     let shaping = if options.no_worker { None } else { shaping(&settings)? };
@@ -148,6 +188,9 @@ pub(super) fn server(options: ServerOptions) -> anyhow::Result<()> {
     }
     if options.shared && !nix::unistd::geteuid().is_root() {
         return Err(anyhow!("only root can run a --shared server").context(BadInput));
+    }
+    if options.rehearse {
+        return Ok(());
     }
     if options.on_demand {
         dunlin_worker::daemonize()?;
@@ -180,6 +223,14 @@ pub(super) fn server(options: ServerOptions) -> anyhow::Result<()> {
             &open_files.to_string(),
         ]);
         command.args(options.on_demand.then_some("--revive"));
+        command.args(
+            options
+                .overrides
+                .set
+                .iter()
+                .filter(|(key, _)| !key.starts_with("server."))
+                .map(|(key, value)| format!("--set={key}={value}")),
+        );
         command
     };
     block_on(server.run((!options.no_worker).then_some(worker), options.on_demand))
@@ -190,6 +241,9 @@ pub(super) fn dispatcher(options: DispatcherOptions) -> anyhow::Result<()> {
     settings.server.listen = Some(options.listen);
     let needed = "a dispatcher shares the server's store in PostgreSQL; give --store";
     settings.server.store.as_ref().context(needed).context(BadInput)?;
+    if options.rehearse {
+        return Ok(());
+    }
     let log = settings.log;
     let dispatcher = Server::open_dispatcher(locate::home()?, settings)?;
     logging::start(log);
@@ -215,6 +269,7 @@ pub(super) fn worker(options: WorkerOptions) -> anyhow::Result<()> {
     settings.cpus = options.cpus.or(settings.cpus);
     settings.mem = options.mem.or(settings.mem);
     settings.gpus = options.gpus.or(settings.gpus);
+    settings.gpu_reserve = options.gpu_reserve.unwrap_or(settings.gpu_reserve);
     let addresses =
         if options.server.is_empty() { locate::addresses()? } else { Some(options.server) };
     let addresses = addresses.context("give --server HOST:PORT").context(BadInput)?;
@@ -223,17 +278,23 @@ pub(super) fn worker(options: WorkerOptions) -> anyhow::Result<()> {
         loan.is_none().then(locate::home).transpose()?,
         Stay::new(loan, time, options.drain_for, settings.grace),
         options.name,
-        addresses,
-        token,
+        (addresses, token),
         settings,
         shaping,
+        options.heir.into(),
     ))
 }
 
 pub(super) fn own_worker(options: OwnWorkerOptions) -> anyhow::Result<()> {
     dunlin_worker::limit_open_files(options.open_files)?;
-    let (home, (settings, shaping, log)) =
-        (Home::new(options.home), serde_json::from_str(&options.settings)?);
+    let (settings, shaping, log) = match options.heir.take_over {
+        Some(_) => {
+            let all = locate::settings(&options.overrides.set)?;
+            (all.worker.clone(), shaping(&all)?, all.log)
+        }
+        None => serde_json::from_str(&options.settings)?,
+    };
+    let home = Home::new(options.home);
     logging::start(log);
     let mut server = ourselves(&home);
     server.args(["server", "--on-demand"]).stdin(Stdio::null());
@@ -243,6 +304,7 @@ pub(super) fn own_worker(options: OwnWorkerOptions) -> anyhow::Result<()> {
         settings,
         shaping,
         options.revive.then_some(server),
+        options.heir.into(),
     ))
 }
 
@@ -264,7 +326,7 @@ fn parse_name(name: &str) -> Result<String, &'static str> {
 /// This very binary, even if its file has since been replaced.
 pub(super) fn ourselves(home: &Home) -> Command {
     let mut command = Command::new("/proc/self/exe");
-    command.arg0("dunlin");
+    command.arg0(&invocation().program);
     if locate::variable("DUNLIN_HOME").is_some() {
         command.env("DUNLIN_HOME", home.dir());
     }

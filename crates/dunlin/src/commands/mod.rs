@@ -1,5 +1,6 @@
 //! What each command does.
 
+mod attach;
 mod cluster;
 mod control;
 mod daemons;
@@ -13,6 +14,7 @@ mod net;
 mod pool;
 mod quote;
 mod report;
+mod restart;
 mod run;
 mod show;
 mod sim;
@@ -24,13 +26,15 @@ mod whatif;
 
 use std::process::ExitCode;
 
+pub(crate) use self::attach::{AttachOptions, Inside};
 pub(crate) use self::cluster::absence;
 pub(crate) use self::daemons::{DispatcherOptions, OwnWorkerOptions, ServerOptions, WorkerOptions};
 pub(crate) use self::dashboard::DashboardOptions;
 pub(crate) use self::demo::DemoOptions;
 pub(crate) use self::net::NetCommand;
 pub(crate) use self::pool::PoolCommand;
-pub(crate) use self::run::attend;
+pub(crate) use self::restart::RestartOptions;
+pub(crate) use self::run::{RunOptions, attend};
 pub(crate) use self::sim::Simulation;
 pub(crate) use self::snakemake::SnakemakeCommand;
 pub(crate) use self::store::StoreCommand;
@@ -39,8 +43,16 @@ pub(crate) use self::whatif::WhatIfOptions;
 use crate::cli::Command;
 
 pub(crate) fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
+    if let Command::Server(_)
+    | Command::Worker(_)
+    | Command::Dispatcher(_)
+    | Command::OwnWorker(_) = command
+    {
+        dunlin_api::restart::invocation();
+    }
     match command {
         Command::Run(options) => return block_on(run::run(options)),
+        Command::Attach(options) => return block_on(attach::attach(options)),
         Command::Wait(jobs) => return block_on(wait::wait(jobs)),
         Command::Submit { options, format } => block_on(run::submit(options, format)),
         Command::Quote { options, format } => block_on(quote::quote(options, format)),
@@ -56,6 +68,8 @@ pub(crate) fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         Command::Suspend(jobs) => block_on(control::set_suspended(jobs, true)),
         Command::Resume(jobs) => block_on(control::set_suspended(jobs, false)),
         Command::Extend { target, duration } => block_on(control::extend(target, duration)),
+        Command::Forward { inside, ports } => block_on(attach::forward(inside, ports)),
+        Command::Restart(options) => block_on(restart::restart(options)),
         Command::Status(format) => block_on(cluster::status(format)),
         Command::Report { period, all, format } => block_on(report::report(period, all, format)),
         Command::Export { period, anonymise } => block_on(export::export(period, anonymise)),
@@ -67,8 +81,8 @@ pub(crate) fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         Command::Server(options) => daemons::server(options),
         Command::Worker(options) => daemons::worker(options),
         Command::Dispatcher(options) => daemons::dispatcher(options),
-        Command::Drain { worker } => block_on(cluster::drain(worker, true)),
-        Command::Undrain { worker } => block_on(cluster::drain(worker, false)),
+        Command::Drain { worker, by } => block_on(cluster::drain(worker, true, by)),
+        Command::Undrain { worker } => block_on(cluster::drain(worker, false, None)),
         Command::Pool(command) => block_on(pool::run(command)),
         Command::Token(command) => block_on(tokens::run(command)),
         Command::Store(command) => store::run(command),
@@ -77,6 +91,7 @@ pub(crate) fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         Command::Snakemake(command) => block_on(snakemake::run(command)),
         Command::OwnWorker(options) => daemons::own_worker(options),
         Command::Launcher => dunlin_worker::run_launcher(),
+        Command::Envoy => dunlin_server::run_envoy(),
         Command::Shaper { settings } => {
             dunlin_worker::run_shaper(&serde_json::from_str(&settings)?)
         }

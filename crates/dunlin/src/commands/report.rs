@@ -1,10 +1,14 @@
 //! `report`.
 
+use std::collections::BTreeMap;
 use std::iter;
 
-use dunlin_api::{ClassUse, Overcommit, Predictions, Report, ReportQuery, Size, Totals};
+use dunlin_api::{
+    CardUse, ClassUse, GpuTime, Overcommit, Predictions, Report, ReportQuery, Size, Totals,
+};
 use dunlin_core::Bytes;
 
+use crate::cards;
 use crate::cli::{Format, Period};
 use crate::exit::warn;
 use crate::session::Session;
@@ -21,9 +25,10 @@ pub(super) async fn report(period: Period, all: bool, format: Format) -> anyhow:
     if format.json {
         return print_json(&report);
     }
-    let Report { since, totals, overcommit, classes, .. } = report;
+    let Report { since, totals, overcommit, classes, gpus, gpu_users, .. } = report;
     if totals.attempts == 0 {
-        return print_line(&format!("No task has ended since {}.", local_time(since)));
+        print_line(&format!("No task has ended since {}.", local_time(since)))?;
+        return print_gpus(&gpus, &gpu_users);
     }
     let facts = [("since", local_time(since))].into_iter().chain(facts(&totals, &overcommit));
     print_table(facts.map(|(label, value)| [label.into(), value]))?;
@@ -36,6 +41,8 @@ pub(super) async fn report(period: Period, all: bool, format: Format) -> anyhow:
     print_line("")?;
     print_table(iter::once(heading.map(String::from)).chain(rows.map(predictions)))?;
 
+    print_gpus(&gpus, &gpu_users)?;
+
     let shown = if all { usize::MAX } else { CLASSES_SHOWN };
     let heading = ["CLASS", "RUNS", "TIME", "REQUEST", "PEAK", "SUGGESTED"].map(String::from);
     print_line("")?;
@@ -44,6 +51,33 @@ pub(super) async fn report(period: Period, all: bool, format: Format) -> anyhow:
         print_line(&format!("… and {} more; --all shows them", classes.len() - shown))?;
     }
     Ok(())
+}
+
+fn print_gpus(gpus: &[CardUse], users: &BTreeMap<String, GpuTime>) -> anyhow::Result<()> {
+    if gpus.is_empty() {
+        return Ok(());
+    }
+    let times = |time: &GpuTime| {
+        [Some(seconds(time.held)), cards::mean_busy(time), cards::idle(time)]
+            .map(|it| it.unwrap_or("-".into()))
+    };
+    let card = |it: &CardUse| {
+        let ([held, busy, idle], model) = (times(&it.time), it.model.clone().unwrap_or("-".into()));
+        let peak = if it.time.measured > 0.0 { Bytes(it.peak_mem).to_string() } else { "-".into() };
+        [it.worker.clone(), it.device.clone(), model, held, busy, idle, peak]
+    };
+    let user = |(name, time): (&String, _)| {
+        let [held, busy, idle] = times(time);
+        [name.clone(), held, busy, idle]
+    };
+    print_line("")?;
+    let heading = ["WORKER", "GPU", "MODEL", "HELD", "BUSY", "HELD IDLE", "PEAK MEM"];
+    print_table(iter::once(heading.map(String::from)).chain(gpus.iter().map(card)))?;
+    print_line("")?;
+    print_table(
+        iter::once(["USER", "GPUS HELD", "BUSY", "HELD IDLE"].map(String::from))
+            .chain(users.iter().map(user)),
+    )
 }
 
 fn facts(totals: &Totals, overcommit: &Overcommit) -> impl Iterator<Item = (&'static str, String)> {

@@ -4,6 +4,8 @@ use std::io;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use clap::Args;
+use dunlin_api::tunnel::{End, Tunnel};
 use dunlin_api::{Job, Reason, Stream, Submission};
 use dunlin_core::{JobId, JobState};
 use dunlin_worker::die_of;
@@ -13,10 +15,28 @@ use tokio::signal::unix::{self, SignalKind, signal};
 use crate::cli::Format;
 use crate::exit::{self, warn};
 use crate::follow::{Follower, SHORTEST_PAUSE, Tap};
+use crate::interactive::{Conversation, Farewell, Forward, Forwards, our_terminal};
 use crate::job_options::JobOptions;
 use crate::outlook::tell;
+use crate::progress::Progress;
 use crate::session::Session;
 use crate::text::{misfortune, print_json, print_line};
+
+const INTERACTIVE: &str = "Working in it";
+const NOT_INTERACTIVE: [&str; 4] = ["array", "each_line", "gang", "preemptible"];
+
+#[derive(Debug, Args)]
+pub(crate) struct RunOptions {
+    #[command(flatten)]
+    job: JobOptions,
+    /// Run it on a terminal, which is joined to this one. It ends if the connection is dropped
+    #[arg(long, help_heading = INTERACTIVE, conflicts_with_all = NOT_INTERACTIVE)]
+    #[arg(conflicts_with_all = ["output", "error", "retries"])]
+    pty: bool,
+    /// Once it listens on this port, reach that from here: on LOCAL, or else the same port if it is free
+    #[arg(long, value_name = "[LOCAL:]PORT", help_heading = INTERACTIVE, conflicts_with_all = NOT_INTERACTIVE)]
+    forward: Vec<Forward>,
+}
 
 pub(super) async fn submit(options: JobOptions, format: Format) -> anyhow::Result<()> {
     let mut session = Session::new()?;
@@ -29,18 +49,27 @@ pub(super) async fn submit(options: JobOptions, format: Format) -> anyhow::Resul
     print_line(&job.id.to_string())
 }
 
-pub(super) async fn run(options: JobOptions) -> anyhow::Result<ExitCode> {
+pub(super) async fn run(RunOptions { job, pty, forward }: RunOptions) -> anyhow::Result<ExitCode> {
     let mut session = Session::new()?;
-    let submission = options.into_submission(&mut session).await?;
-    attend(session, &submission, &[Stream::Stdout, Stream::Stderr]).await
+    let submission = Submission {
+        interactive: pty || !forward.is_empty(),
+        terminal: pty.then(our_terminal),
+        ..job.into_submission(&mut session).await?
+    };
+    attend(session, &submission, &[Stream::Stdout, Stream::Stderr], Forwards::bind(&forward).await?)
+        .await
 }
 
-/// Submits the job, copies these streams to our own, and exits as it did.
+/// Submits the job, joins its terminal or copies these streams to our own, and exits as it did.
 pub(crate) async fn attend(
     mut session: Session,
     submission: &Submission,
     streams: &[Stream],
+    forwards: Forwards,
 ) -> anyhow::Result<ExitCode> {
+    if submission.terminal.is_some() {
+        return attend_on_terminal(session, submission, forwards).await;
+    }
     // Listen first, so that no Ctrl-C can leave a job behind.
     let mut interrupts = Interrupts::listen()?;
     let job = tokio::select! {
@@ -56,7 +85,9 @@ pub(crate) async fn attend(
         Stream::Stderr => Tap::new(*stream, tokio::io::stderr()),
     };
     let taps = streams.iter().map(tap).collect();
+    let forwarding = forwards.serve(session.target().clone(), id, None);
     let followed = tokio::select! {
+        failure = forwarding => Err(failure),
         followed = Follower::new(id, taps, None, false).follow(&mut session, job) => followed,
         signal = async {
             interrupts.first().await;
@@ -68,14 +99,70 @@ pub(crate) async fn attend(
     }
     let job = followed.map_err(|error| error.context(format!("stopped following job {id}")))?;
 
-    // A command that chose its exit code has said for itself what went wrong.
-    let spoke_for_itself = job.tasks.total == 1
-        && job.failures.iter().any(|failure| failure.ending.reason == Reason::Exit);
-    misfortune(&job).filter(|_| !spoke_for_itself).inspect(|line| warn(line));
+    tell_misfortune(&job);
     Ok(match interrupts.first {
         Some(signal) if job.state == JobState::Cancelled => die_of(signal),
         _ => exit::as_command_did(&job),
     })
+}
+
+async fn attend_on_terminal(
+    mut session: Session,
+    submission: &Submission,
+    forwards: Forwards,
+) -> anyhow::Result<ExitCode> {
+    let mut conversation = Conversation::new()?;
+    let job = send(&mut session, submission, Duration::ZERO).await?;
+    tell(&job, if submission.deadline.is_some() { &["promise"] } else { &[] });
+    session.begin_following();
+    let (id, target) = (job.id, session.target().clone());
+    let waiting = show_wait(Session::to(target.clone()), job);
+    let tunnel = Tunnel { task: None, to: End::Terminal { key: 0 } };
+    let farewell = tokio::select! {
+        farewell = conversation.hold(&mut session, id, tunnel, waiting) => farewell,
+        failure = forwards.serve(target, id, None) => Err(failure),
+    };
+    if let Ok(Farewell::Signal(signal)) = farewell {
+        tokio::select! { _ = cancel(id) => {}, _ = conversation.interruption() => {} }
+        die_of(signal);
+    }
+    let ended = async {
+        let mut job = session.job(id, Duration::ZERO).await?;
+        if let (Err(failure), false) = (farewell, job.state.has_ended()) {
+            return cancel(id).await.and(Err(failure));
+        }
+        while !job.state.has_ended() {
+            job = session.job(id, Duration::from_secs(60)).await?;
+        }
+        Ok(job)
+    };
+    let job = tokio::select! { job = ended => job?, signal = conversation.interruption() => die_of(signal) };
+    tell_misfortune(&job);
+    Ok(exit::as_command_did(&job))
+}
+
+/// It ends only if it fails.
+async fn show_wait(mut session: Session, mut job: Job) -> anyhow::Error {
+    let mut progress = Progress::new();
+    session.begin_following();
+    loop {
+        let step = async {
+            progress.draw(&mut session, &job, "").await?;
+            tokio::time::sleep(Duration::from_millis(250)).await;
+            session.job(job.id, Duration::ZERO).await
+        };
+        job = match step.await {
+            Ok(job) => job,
+            Err(failure) => return failure,
+        };
+    }
+}
+
+fn tell_misfortune(job: &Job) {
+    // A command that chose its exit code has said for itself what went wrong.
+    let spoke_for_itself = job.tasks.total == 1
+        && job.failures.iter().any(|failure| failure.ending.reason == Reason::Exit);
+    misfortune(job).filter(|_| !spoke_for_itself).inspect(|line| warn(line));
 }
 
 async fn send(

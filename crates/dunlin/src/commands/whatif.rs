@@ -7,10 +7,11 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow, ensure};
 use clap::{Args, value_parser};
-use dunlin_api::WorkerStatus;
+use dunlin_api::{CardStatus, WorkerStatus};
 use dunlin_core::units::{parse_duration, show_duration};
 use dunlin_core::{
-    Affinity, Bytes, MilliCpus, Named, Policy, Resources, Settings, UserId, bears_on_scheduling,
+    Affinity, Bytes, Card, MilliCpus, Named, Policy, Resources, Settings, UserId,
+    bears_on_scheduling,
 };
 use dunlin_sim::replay::{Fleet, Size};
 use dunlin_sim::report::{verdict, whatif_page, whatif_tables};
@@ -142,8 +143,9 @@ impl WhatIfOptions {
         }
         let fleet = Fleet::copy_of(workers.iter().map(capacity).collect());
         let given = self.workers.first().zip(self.cpus.first());
-        let given = given
-            .map(|(&workers, &cpus)| Size { workers, cpus, mem: self.mem.first().copied() }.into());
+        let given = given.map(|(&workers, &cpus)| {
+            Size { workers, cpus, mem: self.mem.first().copied(), gpus: 0 }.into()
+        });
         Ok(Question {
             fleet: fleet
                 .or(given)
@@ -164,7 +166,6 @@ impl WhatIfOptions {
             .iter()
             .filter_map(|(key, _)| key.strip_prefix("users.")?.rsplit_once('.'));
         for (name, _) in named {
-            let name = name.trim_matches('"');
             ensure!(
                 name == "*" || users.contains(name),
                 "no job of that period belongs to {name:?}, so their settings change nothing"
@@ -185,11 +186,13 @@ impl WhatIfOptions {
             values.iter().try_for_each(|value| Settings::default().set(&key, value))?;
             let only_refuses =
                 key.starts_with("credits.") || key.starts_with("users.") && key.ends_with(".jobs");
-            let is_read = bears_on_scheduling(&key) && !only_refuses || key.starts_with("sim.");
+            let is_read = bears_on_scheduling(&key) && !only_refuses
+                || key.starts_with("sim.")
+                || key == "worker.gpu_reserve";
             let remedy = if key.starts_with("worker.") {
                 "--workers, --cpus and --mem change the workers"
             } else {
-                "try one under express, hawk, tyrex, mrm, overcommit or sim, or a user's weight or quota"
+                "try one under express, gpu, hawk, tyrex, mrm, overcommit or sim, or a user's weight or quota"
             };
             ensure!(is_read, "{key} does nothing in a replay; {remedy}");
             ensure!(
@@ -208,15 +211,26 @@ impl WhatIfOptions {
     }
 }
 
-fn capacity(WorkerStatus { capacity, labels, only_user, .. }: &WorkerStatus) -> Resources {
-    let affinity =
-        Affinity { labels: labels.clone(), user: only_user.as_deref().map(UserId::named) };
+fn capacity(
+    WorkerStatus { capacity, labels, only_user, cards, gpu_reserve, .. }: &WorkerStatus,
+) -> Resources {
+    let card = |it: &CardStatus| Card {
+        model: it.model.clone().unwrap_or_default(),
+        mem: Bytes(it.mem.unwrap_or(0)),
+    };
+    let affinity = Affinity {
+        labels: labels.clone(),
+        user: only_user.as_deref().map(UserId::named),
+        cards: cards.iter().map(card).collect(),
+        needs: None,
+    };
     Resources {
         cpus: capacity.cpus.as_f64().and_then(MilliCpus::from_cpus).unwrap_or(MilliCpus(1)),
         mem: Bytes(capacity.mem),
         gpus: capacity.gpus,
         named: Named::new(capacity.resources.clone(), affinity),
     }
+    .with_gpu_reserve(*gpu_reserve)
 }
 
 fn notes_on(trace: &Trace, answer: &Answer, workers: &[WorkerStatus]) -> Vec<String> {

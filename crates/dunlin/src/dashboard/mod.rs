@@ -6,6 +6,7 @@
 
 mod actions;
 mod gate;
+mod gpus;
 mod job;
 mod layout;
 mod meter;

@@ -7,6 +7,7 @@ use maud::{Markup, html};
 use serde::{Deserialize, Serialize};
 
 use super::gate::Visit;
+use super::gpus;
 use super::layout::{self, Page, address, badge, choices, grouped, pager, search};
 use super::meter::{Meter, amount_in, legend, show};
 use super::table::{Row, table};
@@ -73,6 +74,7 @@ pub(super) async fn page(mut visit: Visit, Query(view): Query<View>) -> Page {
                 (pages)
             }
         }
+        (gpus::section(workers.iter().skip(offset as usize).take(PAGE as usize)))
         ul.notes {
             @for worker in absent.iter().take(MOST_ABSENT) { li { (printable(&absence(worker))) "." } }
             @if absent.len() > MOST_ABSENT { li { (absent.len() - MOST_ABSENT) " more are not connected." } }
@@ -102,7 +104,7 @@ fn total(workers: &[WorkerStatus]) -> Row<6> {
 
 fn cells(name: Markup, state: Markup, workers: &[WorkerStatus]) -> [Markup; 6] {
     let count = |of: fn(&WorkerStatus) -> u64| workers.iter().map(of).sum::<u64>();
-    let gpus = count(|it| it.capacity.gpus);
+    let (gpus, reserve) = (count(|it| it.capacity.gpus), count(|it| it.gpu_reserve));
     let [cpus, mem] = Resource::ALL.map(|resource| meter(workers, resource));
     [
         name,
@@ -110,7 +112,7 @@ fn cells(name: Markup, state: Markup, workers: &[WorkerStatus]) -> [Markup; 6] {
         html! { (grouped(count(|it| it.tasks as u64))) },
         cpus,
         mem,
-        html! { @if gpus > 0 { (count(|it| it.booked.gpus)) " of " (gpus) } },
+        html! { @if gpus > 0 { (count(|it| it.booked.gpus)) " of " (gpus) @if reserve > 0 { ", " (reserve) " kept for short jobs" } } },
     ]
 }
 

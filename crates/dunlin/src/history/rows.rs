@@ -11,7 +11,7 @@ use super::aliases::{Aliases, Kind};
 use super::run::Run;
 
 /// New ones go at the end, for scripts that count columns.
-pub(super) const HEADER: [&str; 28] = [
+pub(super) const HEADER: [&str; 32] = [
     "job",
     "submit",
     "runtime",
@@ -40,6 +40,10 @@ pub(super) const HEADER: [&str; 28] = [
     "finish",
     "state",
     "worker",
+    "gpu_model",
+    "gpu_mem",
+    "preemptible",
+    "interactive",
 ];
 
 /// What is said of a job's course.
@@ -64,7 +68,7 @@ impl<'a> Rows<'a> {
         aliases: &mut Aliases,
     ) -> anyhow::Result<Self> {
         let asked = &job.submission;
-        let JobSpec { origin, max_running, .. } = asked.spec(&job.user, has_lines)?;
+        let JobSpec { origin, max_running, interactive, .. } = asked.spec(&job.user, has_lines)?;
         let hex = |digest: u64| format!("x{digest:016x}");
         // A trace has no features, and runs that differ in them must not be taken for the same.
         let features = asked.features.iter().map(|(name, value)| format!("{name}={value}"));
@@ -91,6 +95,10 @@ impl<'a> Rows<'a> {
             ("name", text(Kind::Name, Some(job.name.clone()))),
             ("array", cell(asked.array.as_ref().map(|_| job.id))),
             ("gpus", cell(asked.gpus)),
+            ("gpu_model", cell(asked.gpu_model.as_deref().map(as_text))),
+            ("gpu_mem", cell(asked.gpu_mem.map(|mem| format!("{mem}B")))),
+            ("preemptible", cell(asked.preemptible.then_some("yes"))),
+            ("interactive", cell(interactive.then_some("yes"))),
             ("resources", as_text(&resources).into()),
             ("on", as_text(&labels).into()),
             ("max_running", cell(max_running)),

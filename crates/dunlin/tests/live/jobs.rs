@@ -159,19 +159,6 @@ fn tasks_get_disjoint_gpus_and_the_rest_wait() {
 }
 
 #[test]
-fn gpus_are_discovered() {
-    let lab = Sandbox::new();
-    lab.write_program("nvidia-smi", "#!/bin/sh\necho 0; echo 1; echo 2");
-    let path = format!("{}:{}", lab.path("").display(), std::env::var("PATH").unwrap());
-    let mut run = lab.script("run --gpus 3", "echo $CUDA_VISIBLE_DEVICES");
-    assert_eq!(
-        finish(run.env("PATH", path).env_remove("CUDA_VISIBLE_DEVICES").spawn().unwrap())
-            .succeeds(),
-        "0,1,2\n"
-    );
-}
-
-#[test]
 fn a_named_count_is_never_exceeded() {
     let lab = Sandbox::with("worker.cpus = 8\nworker.resources.licence = 1");
     lab.run("--array 1-12 --resource licence=1", "mkdir held && sleep 0.02 && rmdir held")

@@ -63,9 +63,20 @@ impl Arrays {
 
 fn join(whole: &mut TraceJob, task: TraceJob, first_line: u64) -> Result<(), String> {
     let asked = |job: &TraceJob| {
-        let Details { gpus, is_gang, deadline, .. } = *job.details();
+        let Details { gpus, is_gang, is_preemptible, deadline, .. } = *job.details();
         let TraceJob { submit, cpus, mem, estimate, time_limit, priority, origin, .. } = *job;
-        (submit, cpus, mem, gpus, estimate, time_limit, priority, origin.user, is_gang, deadline)
+        (
+            submit,
+            cpus,
+            mem,
+            gpus,
+            estimate,
+            time_limit,
+            priority,
+            origin.user,
+            [is_gang, is_preemptible],
+            deadline,
+        )
     };
     if asked(whole) != asked(&task) {
         let array = quoted(&whole.name);

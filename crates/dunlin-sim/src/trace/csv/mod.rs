@@ -26,9 +26,9 @@ pub(super) use self::usage_jobs::read as read_usage;
 use super::builder::{Builder, Unusable};
 use super::field::quoted;
 use super::text::Text;
-use super::{TraceError, TraceJob};
+use super::{ReadOptions, TraceError, TraceJob};
 
-const COLUMNS: [&str; 29] = [
+const COLUMNS: [&str; 33] = [
     "job",
     "submit",
     "runtime",
@@ -43,10 +43,14 @@ const COLUMNS: [&str; 29] = [
     "command",
     "cpu_use",
     "mem_use",
+    "gpus",
+    "preemptible",
     "name",
     "array",
     "subclass",
-    "gpus",
+    "gpu_model",
+    "gpu_mem",
+    "interactive",
     "resources",
     "on",
     "max_running",
@@ -62,6 +66,8 @@ const COLUMNS: [&str; 29] = [
 /// How many of those any file may have. The rest count only in an export, since other people's
 /// files have columns such as `name` and `start` too, with other meanings.
 const PLAIN_COLUMNS: usize = 14;
+/// The next count too, if the workers have GPUs.
+const GPU_COLUMNS: usize = 2;
 const NEEDED: [&str; 2] = ["submit", "runtime"];
 const OF_AN_EXPORT: [&str; 3] = ["submit", "runtime", "subclass"];
 
@@ -100,7 +106,7 @@ pub(super) fn no_header(first_line: &str) -> String {
 
 pub(super) fn read(
     text: Text,
-    decimal: Option<Decimal>,
+    &ReadOptions { decimal, has_gpus, .. }: &ReadOptions,
     builder: &mut Builder,
 ) -> Result<(), TraceError> {
     let first_line = || text.opening().lines().next().unwrap_or_default();
@@ -112,7 +118,7 @@ pub(super) fn read(
         // A job can be named "submit", and its class "runtime".
         let has_figure = || record.iter().any(|cell| cell.starts_with(char::is_numeric));
         if (header.is_none() || !has_figure()) && is_header(record.iter(), &NEEDED) {
-            header = Some(Header::new(record, builder).map_err(at_line)?);
+            header = Some(Header::new(record, has_gpus, builder).map_err(at_line)?);
         } else if let Some(header) = header.as_ref().filter(|_| !is_blank_or_note(record)) {
             if record[0].starts_with('#') {
                 builder.skip(line, Unusable::Because("the row is commented out with #"));
@@ -156,10 +162,14 @@ struct Header {
 }
 
 impl Header {
-    fn new(record: &StringRecord, builder: &mut Builder) -> Result<Self, String> {
+    fn new(record: &StringRecord, has_gpus: bool, builder: &mut Builder) -> Result<Self, String> {
         let (mut places, mut unknown) = ([None; COLUMNS.len()], Vec::new());
         let is_export = is_header(record.iter(), &OF_AN_EXPORT);
-        let known = if is_export { &COLUMNS[..] } else { &COLUMNS[..PLAIN_COLUMNS] };
+        let known = if is_export {
+            &COLUMNS[..]
+        } else {
+            &COLUMNS[..PLAIN_COLUMNS + GPU_COLUMNS * usize::from(has_gpus)]
+        };
         for (place, cell) in record.iter().enumerate().filter(|(_, cell)| !cell.is_empty()) {
             match known.iter().position(|known| *known == column_name(cell)) {
                 Some(index) if places[index].is_some() => {

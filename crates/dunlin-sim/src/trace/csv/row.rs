@@ -7,7 +7,7 @@ use std::str::SplitWhitespace;
 use std::time::Duration;
 
 use csv::StringRecord;
-use dunlin_core::{Bytes, Instant, Origin};
+use dunlin_core::{Bytes, Card, Instant, Origin};
 
 use super::formulas::from_text;
 use super::records::Dialect;
@@ -40,7 +40,7 @@ impl Row<'_> {
         if f64::from(priority as i32) != priority {
             return Err(format!("priority {priority} is not a whole number, or is too large"));
         }
-        let mem = self.value("mem")?.map(|mem| mem.parse().map_err(|error| format!("mem {error}")));
+
         let details = self.details()?;
         let job = TraceJob {
             origin: Origin {
@@ -53,7 +53,7 @@ impl Row<'_> {
             },
             tasks: task_count("tasks", self.number("tasks")?.unwrap_or(1.0))?,
             cpus: cpus("cpus", self.number("cpus")?.unwrap_or(1.0))?,
-            mem: mem.transpose()?.unwrap_or_default(),
+            mem: self.size("mem")?,
             estimate: self.duration("estimate")?,
             time_limit: self.duration("time_limit")?.filter(|limit| !limit.is_zero()),
             priority: priority as i32,
@@ -82,17 +82,34 @@ impl Row<'_> {
             gpus: self.cell("gpus").map_or(Ok(0), |gpus| count("gpus", gpus))?,
             resources: self.pairs("resources", |text| count("resources", text))?,
             labels: self.pairs("on", |text| Ok(text.into()))?,
-            is_gang: match self.cell("gang").map(str::to_lowercase).as_deref() {
-                None | Some("no" | "false" | "0") => false,
-                Some("yes" | "true" | "1") => true,
-                Some(other) => return Err(format!("gang {} is not yes or no", quoted(other))),
-            },
+            card: Some(Card {
+                model: self.text("gpu_model").unwrap_or_default().into(),
+                mem: self.size("gpu_mem")?,
+            })
+            .filter(|card| *card != Card::default()),
+            is_gang: self.flag("gang")?,
+            is_preemptible: self.flag("preemptible")?,
+            is_interactive: self.flag("interactive")?,
             deadline: self.instant("deadline")?,
             parents: parents("after", true).chain(parents("after_any", false)).collect(),
             dependencies: Vec::new(),
             start: self.instant("start")?,
             finish: self.instant("finish")?,
         })
+    }
+
+    fn flag(&self, column: &str) -> Result<bool, String> {
+        match self.cell(column).map(str::to_lowercase).as_deref() {
+            None | Some("no" | "false" | "0") => Ok(false),
+            Some("yes" | "true" | "1") => Ok(true),
+            Some(other) => Err(format!("{column} {} is not yes or no", quoted(other))),
+        }
+    }
+
+    /// Zero if the cell is empty.
+    fn size(&self, column: &str) -> Result<Bytes, String> {
+        self.value(column)?
+            .map_or(Ok(Bytes(0)), |size| size.parse().map_err(|error| format!("{column} {error}")))
     }
 
     fn pairs<T>(

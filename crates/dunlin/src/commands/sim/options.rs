@@ -53,6 +53,9 @@ pub(crate) struct JobsOptions {
     /// Each worker's memory [default: unlimited]
     #[arg(long, value_name = "LIST", value_delimiter = ',', help_heading = CLUSTER)]
     mem: Vec<Bytes>,
+    /// Each worker's GPUs. With any, a CSV's columns gpus and preemptible count [default: none]
+    #[arg(long, value_name = "LIST", value_delimiter = ',', help_heading = CLUSTER)]
+    gpus: Vec<u16>,
 
     /// Print JSON, with an entry for each run
     #[arg(long, help_heading = OUTPUT)]
@@ -129,7 +132,7 @@ impl JobsOptions {
         };
         let Self { format, decimal, cpu_unit, mem_unit, .. } = *self;
         let usage = UsageLayout { cpu_unit, mem_unit, ..self.columns.layout() };
-        ReadOptions { format, decimal, swim, usage }
+        ReadOptions { format, decimal, has_gpus: !self.gpus.is_empty(), swim, usage }
     }
 
     /// If not, the size is the trace's to give.
@@ -150,6 +153,7 @@ impl JobsOptions {
             workers: or(&self.workers, &[1]),
             cpus: or(&self.cpus, &[MilliCpus::ONE]),
             mem: or(&self.mem.iter().copied().map(Some).collect::<Vec<_>>(), &[None]),
+            gpus: or(&self.gpus, &[0]),
             settings,
             overrides,
             policies: or(&self.policy, &policies),
@@ -161,6 +165,10 @@ impl JobsOptions {
         for (key, _) in &sweep.overrides {
             let is_read: fn(&Policy) -> bool = match key.split_once('.') {
                 Some(("sim", _) | ("hawk", "cutoff")) => |_| true,
+                Some(("gpu", _) | ("worker", "gpu_reserve")) if self.gpus.is_empty() => {
+                    bail!("{key} does nothing without --gpus")
+                }
+                Some(("gpu", _) | ("worker", "gpu_reserve")) => |_| true,
                 Some(("express", _)) => |policy| *policy == Policy::Auto,
                 Some(("mrm", _)) => |policy| policy.promises(),
                 Some(("overcommit", _)) => |policy| !policy.probes() && *policy != Policy::Mrm,

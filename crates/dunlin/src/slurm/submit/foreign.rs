@@ -3,8 +3,8 @@
 use crate::slurm::usage::Foreign;
 
 const HARMLESS: &str = "acctg-freq= M/clusters= contiguous S/core-spec= cores-per-socket= cpu-freq= \
-    delay-boot= m/distribution= B/extra-node-info= gpu-bind= gpu-freq= gres-flags= hint= mail-type= \
-    mail-user= mcs-label= mem-bind= k/no-kill? ntasks-per-core= ntasks-per-socket= s/oversubscribe \
+    delay-boot= m/distribution= B/extra-node-info= gpu-bind= gpu-freq= gres-flags= hint= \
+    mcs-label= mem-bind= k/no-kill? ntasks-per-core= ntasks-per-socket= s/oversubscribe \
     prefer= priority= profile= sockets-per-node= spread-job switches= thread-spec= \
     threads-per-core= time-min= tmp= use-min-nodes v/verbose wckey=";
 
@@ -47,7 +47,7 @@ pub(super) const OF_SRUN: Foreign = Foreign {
         NO_LIMITS,
         NO_SUCH_FEATURE,
         ("het-group= l/label multi-prog r/relative=", "a step has one task"),
-        ("pty x11?", "a job has no terminal"),
+        ("x11?", "no display is forwarded; `dunlin forward` reaches a port"),
         (
             "bcast? epilog= I/immediate? Z/no-allocate prolog= task-epilog= task-prolog= test-only",
             "Dunlin has nothing like it",

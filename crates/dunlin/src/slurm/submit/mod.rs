@@ -3,6 +3,7 @@
 mod class;
 mod environment;
 mod foreign;
+mod mail;
 mod options;
 mod placement;
 mod sbatch;

@@ -10,8 +10,8 @@ use dunlin_api::{SignalBefore, Submission};
 use dunlin_core::{Credits, Recipients};
 use jiff::Timestamp;
 
-use super::{environment, placement};
-use crate::job_options::signal_name;
+use super::{environment, mail, placement};
+use crate::job_options::{Gpus, signal_name};
 use crate::session::Session;
 use crate::slurm::units::{Minutes, parse_future, parse_size};
 use crate::surroundings;
@@ -44,11 +44,11 @@ pub(super) struct JobOptions {
     pub(super) mem_per_cpu: Option<u64>,
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     mem_per_gpu: Option<u64>,
-    #[arg(short = 'G', long, alias = "gpus-per-node", value_name = "N", value_parser = parse_gpus)]
-    gpus: Option<u32>,
-    #[arg(long, value_name = "N", value_parser = parse_gpus)]
-    gpus_per_task: Option<u32>,
-    /// gpu, or counts from the setting worker.resources
+    #[arg(short = 'G', long, alias = "gpus-per-node", value_name = "[MODEL:]N")]
+    gpus: Option<Gpus>,
+    #[arg(long, value_name = "[MODEL:]N")]
+    gpus_per_task: Option<Gpus>,
+    /// gpu[:MODEL], or counts from the setting worker.resources
     #[arg(long, value_name = "NAME[:N],…", value_parser = parse_counts)]
     gres: Option<Counts>,
     #[arg(short = 'L', long, value_name = "NAME[:N],…", value_parser = parse_counts)]
@@ -96,6 +96,12 @@ pub(super) struct JobOptions {
     qos: Option<String>,
     #[arg(long)]
     comment: Option<String>,
+    /// BEGIN, END, FAIL, REQUEUE, TIME_LIMIT or ALL, on which your notify.command runs
+    #[arg(long, value_name = "TYPE,…")]
+    pub(super) mail_type: Option<String>,
+    /// It is passed on to that command
+    #[arg(long, value_name = "ADDRESS")]
+    pub(super) mail_user: Option<String>,
     #[arg(short = 'D', long, value_name = "DIR")]
     pub(super) chdir: Option<PathBuf>,
     /// ALL, NONE, or NAME and NAME=VALUE with commas between them
@@ -113,7 +119,11 @@ pub(super) struct JobOptions {
     pub(super) quiet: bool,
 }
 
-type Counts = BTreeMap<String, u32>;
+#[derive(Clone, Default)]
+struct Counts {
+    gpus: Option<Gpus>,
+    others: BTreeMap<String, u32>,
+}
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub(super) enum OpenMode {
@@ -146,13 +156,16 @@ impl JobOptions {
         let file = |name: &Option<String>| {
             given(name).map(|it| if it == "none" { "/dev/null".into() } else { it })
         };
-        let mut resources = self.gres.clone().unwrap_or_default();
-        resources.extend(self.licenses.clone().unwrap_or_default());
-        resources.retain(|name, _| name != "gpu");
+        let resources =
+            self.gres.iter().chain(&self.licenses).flat_map(|it| it.others.clone()).collect();
         let mut job = Submission {
             cpus: Some(self.cpus() as f64),
             mem: self.memory().filter(|bytes| *bytes > 0),
             gpus: Some(self.gpus()),
+            gpu_model: self
+                .gpus_of_node()
+                .or(self.gpus_per_task.as_ref())
+                .and_then(|it| it.model.clone()),
             resources,
             time_limit,
             signal,
@@ -176,6 +189,7 @@ impl JobOptions {
             ..surroundings::inherit(self.chdir.as_deref())?
         };
         environment::prepare(&mut job, self)?;
+        mail::subscribe(&mut job, self)?;
         placement::choose_workers(&mut job, self, session).await?;
         placement::add_dependencies(&mut job, self, session).await?;
         Ok(job)
@@ -192,13 +206,19 @@ impl JobOptions {
 
     /// If any option says.
     pub(super) fn tasks(&self) -> Option<u32> {
-        let by_gpus = || Some(self.ntasks_per_gpu?.saturating_mul(self.gpus_of_node()?.max(1)));
+        let by_gpus =
+            || Some(self.ntasks_per_gpu?.saturating_mul(self.gpus_of_node()?.count.max(1)));
         self.ntasks.or(self.ntasks_per_node).or_else(by_gpus)
     }
 
     pub(super) fn gpus(&self) -> u32 {
-        let by_tasks = || self.gpus_per_task.unwrap_or(0).saturating_mul(self.tasks().unwrap_or(1));
-        self.gpus_of_node().unwrap_or_else(by_tasks)
+        let by_tasks = || {
+            self.gpus_per_task
+                .as_ref()
+                .map_or(0, |it| it.count)
+                .saturating_mul(self.tasks().unwrap_or(1))
+        };
+        self.gpus_of_node().map_or_else(by_tasks, |it| it.count)
     }
 
     pub(super) fn cpus(&self) -> u64 {
@@ -209,8 +229,8 @@ impl JobOptions {
             .max(self.mincpus.unwrap_or(0).into())
     }
 
-    fn gpus_of_node(&self) -> Option<u32> {
-        self.gpus.or_else(|| self.gres.as_ref()?.get("gpu").copied())
+    fn gpus_of_node(&self) -> Option<&Gpus> {
+        self.gpus.as_ref().or_else(|| self.gres.as_ref()?.gpus.as_ref())
     }
 
     fn memory(&self) -> Option<u64> {
@@ -221,19 +241,19 @@ impl JobOptions {
     }
 }
 
-fn parse_gpus(text: &str) -> anyhow::Result<u32> {
-    text.parse().ok().context(
-        "write a count; a model is not supported, but --constraint can choose workers that have it",
-    )
-}
-
 fn parse_counts(list: &str) -> anyhow::Result<Counts> {
-    let entries = list.split(',').filter(|entry| !["", "none"].contains(entry));
-    let read = |entry: &str| match entry.split_once(':').unwrap_or((entry, "1")) {
-        ("gpu", count) => Ok(("gpu".into(), parse_gpus(count)?)),
-        (name, count) => Ok((name.into(), count.parse().ok().context("write NAME or NAME:COUNT")?)),
-    };
-    entries.map(read).collect()
+    let mut counts = Counts::default();
+    for entry in list.split(',').filter(|entry| !["", "none"].contains(entry)) {
+        match entry.split_once(':').unwrap_or((entry, "1")) {
+            ("gpu", gpus) => counts.gpus = Some(gpus.parse().map_err(anyhow::Error::msg)?),
+            (name, count) => drop(
+                counts
+                    .others
+                    .insert(name.into(), count.parse().ok().context("write NAME or NAME:COUNT")?),
+            ),
+        }
+    }
+    Ok(counts)
 }
 
 fn parse_warning(text: &str) -> anyhow::Result<(Recipients, SignalBefore)> {

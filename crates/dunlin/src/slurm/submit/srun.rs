@@ -8,16 +8,20 @@ use std::os::unix::fs::FileTypeExt;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, ExitCode};
+use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use clap::Parser;
 use dunlin_api::Stream;
 use dunlin_api::slurm::{NOTES_VARIABLE, Names, Note, split_id};
 
+use dunlin_core::TaskIndex;
+
 use super::options::{JobOptions, OpenMode};
 use super::{environment, foreign};
 use crate::commands::{attend, block_on};
 use crate::exit::{report_as, warn};
+use crate::interactive::{Forwards, attach, our_terminal};
 use crate::slurm::{is_in_a_job, session, variable};
 
 /// Run a command as a job of Dunlin's, or as a step of the job that this is in
@@ -26,7 +30,10 @@ use crate::slurm::{is_in_a_job, session, variable};
 struct Options {
     #[command(flatten)]
     job: JobOptions,
-    /// It can only be the job that this is in
+    /// Run it on a terminal, which is joined to this one
+    #[arg(long)]
+    pty: bool,
+    /// With --pty, a running job of yours to run it in. Otherwise it can only be the job that this is in
     #[arg(long, value_name = "ID")]
     jobid: Option<String>,
     /// Only for a step, where it is ignored
@@ -39,10 +46,13 @@ struct Options {
 pub(in crate::slurm) fn srun(words: Vec<String>) -> anyhow::Result<ExitCode> {
     let options: Options = foreign::OF_SRUN.parse(&words)?;
     let own = variable("SLURM_JOB_ID").filter(|_| is_in_a_job());
-    ensure!(
-        options.jobid.is_none() || options.jobid == own,
-        "--jobid is not supported, but for the job that srun is in"
-    );
+    if let Some(id) = options.jobid.as_ref().filter(|_| options.jobid != own) {
+        ensure!(
+            options.pty,
+            "--jobid is not supported without --pty, but for the job that srun is in"
+        );
+        return block_on(join_job(id.parse().context("--jobid")?, options.command));
+    }
     let inherited = || own.as_ref().and(variable("SLURM_NTASKS"))?.parse().ok();
     let tasks = options.job.tasks().or_else(inherited).unwrap_or(1);
     ensure!(
@@ -55,8 +65,17 @@ pub(in crate::slurm) fn srun(words: Vec<String>) -> anyhow::Result<ExitCode> {
     }
 }
 
+async fn join_job(id: u64, command: Vec<String>) -> anyhow::Result<ExitCode> {
+    let ((job, member), mut session) = (split_id(id), session()?);
+    let numbers = session.job(job, Duration::ZERO).await?.submission.task_numbers()?;
+    // The last member of an array has the array's own id.
+    let place =
+        member.filter(|it| it.0 < numbers.tasks()).unwrap_or(TaskIndex(numbers.tasks() - 1));
+    attach(session, job.into(), Some(numbers.number(place)), command).await
+}
+
 async fn run_as_job(
-    Options { job: options, command, exclusive, .. }: Options,
+    Options { job: options, command, exclusive, pty, .. }: Options,
 ) -> anyhow::Result<ExitCode> {
     ensure!(
         exclusive.is_none(),
@@ -68,14 +87,15 @@ async fn run_as_job(
     job.env.extend(step_variables(0));
     (job.command, job.no_requeue) = (command, true);
 
+    job.terminal = pty.then(our_terminal);
     let input = File::from(io::stdin().as_fd().try_clone_to_owned()?).metadata()?;
-    if (input.is_file() || input.file_type().is_fifo()) && !options.quiet {
-        warn("outside a job, srun does not pass its standard input on");
+    if (input.is_file() || input.file_type().is_fifo()) && !options.quiet && !pty {
+        warn("outside a job, srun passes its standard input on only with --pty");
     }
     let unnamed = [(Stream::Stdout, &job.output), (Stream::Stderr, &job.error)];
     let streams: Vec<_> =
         unnamed.into_iter().filter(|(_, file)| file.is_none()).map(|it| it.0).collect();
-    attend(session, &job, &streams).await
+    attend(session, &job, &streams, Forwards::default()).await
 }
 
 fn become_step(

@@ -2,6 +2,7 @@
 
 mod dispatchers;
 mod failover;
+mod interactive;
 mod kubernetes;
 mod load;
 mod network;

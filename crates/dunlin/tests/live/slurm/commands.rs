@@ -12,7 +12,7 @@ fn what_would_change_the_result_is_refused_by_name_and_the_rest_is_accepted() {
         ("-w node1", "--nodelist is not supported"),
         ("--begin=noon", "--begin is not supported"),
         ("-d afternotok:1", "--dependency=afternotok:1 is not supported"),
-        ("--gres gpu:a100:1", "a model is not supported"),
+        ("--gres gpu:a100:1", "1 GPU (a100), which no one worker has"),
         ("-C 'a|b'", "--constraint=a|b is not supported"),
         ("-x $(sinfo -h -o %N)", "--exclude is not supported"),
         ("-o '~/out'", "no shell expands the ~"),

@@ -1,0 +1,84 @@
+//! Becoming the binary that is now on disk, with the same arguments and pid.
+
+use std::ffi::OsString;
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use nix::sys::signal::{SigSet, Signal};
+use tokio::signal::unix::{self, SignalKind, signal};
+
+/// It asks a server or a worker to restart.
+const SIGNAL: Signal = Signal::SIGUSR2;
+/// A worker's flag, for the descriptor in which it is left its predecessor's state.
+pub const TAKE_OVER: &str = "--take-over=";
+const REHEARSAL_PATIENCE: Duration = Duration::from_secs(10);
+
+/// How this process was started.
+pub struct Invocation {
+    pub program: PathBuf,
+    dir: Option<PathBuf>,
+}
+
+/// Call it first before the current directory changes.
+pub fn invocation() -> &'static Invocation {
+    static INVOCATION: OnceLock<Invocation> = OnceLock::new();
+    INVOCATION.get_or_init(|| {
+        // As it was called, so that a link which has been turned to a new release is followed.
+        let called =
+            std::env::args_os().next().map(PathBuf::from).filter(|it| it.components().count() > 1);
+        let program =
+            called.map_or_else(std::env::current_exe, std::path::absolute).unwrap_or_default();
+        Invocation { program, dir: std::env::current_dir().ok() }
+    })
+}
+
+/// The requests to restart. One that came while the last was under way is among them.
+pub fn requests() -> io::Result<unix::Signal> {
+    let requests = signal(SignalKind::from_raw(SIGNAL as i32))?;
+    SigSet::from(SIGNAL).thread_unblock()?;
+    Ok(requests)
+}
+
+impl Invocation {
+    /// Has the binary check its settings and whatever it is left, and exit. Says what is wrong.
+    pub async fn rehearse(&self, more: Option<String>) -> Result<(), String> {
+        let mut command = tokio::process::Command::from(self.command(more));
+        let output = command.arg("--rehearse").stdin(Stdio::null()).kill_on_drop(true).output();
+        let cause = match tokio::time::timeout(REHEARSAL_PATIENCE, output).await {
+            Ok(Ok(output)) if output.status.success() => return Ok(()),
+            Ok(Ok(output)) if output.stderr.is_empty() => output.status.to_string(),
+            Ok(Ok(output)) => {
+                String::from_utf8_lossy(&output.stderr).trim().replace("dunlin: ", "")
+            }
+            Ok(Err(error)) => error.to_string(),
+            Err(_) => "it hangs".into(),
+        };
+        Err(self.complaint(cause))
+    }
+
+    /// It returns only if that fails.
+    pub fn become_again(&self, more: Option<String>) -> String {
+        // Until the successor has a handler, the signal would kill it.
+        SigSet::from(SIGNAL).thread_block().ok();
+        let error = self.command(more).exec();
+        SigSet::from(SIGNAL).thread_unblock().ok();
+        self.complaint(error.to_string())
+    }
+
+    fn command(&self, more: Option<String>) -> Command {
+        let is_kept = |word: &OsString| !word.as_encoded_bytes().starts_with(TAKE_OVER.as_bytes());
+        let mut command = Command::new(&self.program);
+        command.args(std::env::args_os().skip(1).filter(is_kept)).args(more);
+        command
+            .current_dir(self.dir.as_deref().filter(|dir| dir.exists()).unwrap_or(Path::new("/")));
+        command
+    }
+
+    fn complaint(&self, cause: String) -> String {
+        format!("{} can't take over, so nothing has changed: {cause}", self.program.display())
+    }
+}

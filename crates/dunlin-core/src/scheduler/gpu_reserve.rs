@@ -1,0 +1,218 @@
+//! Hawk's reserve (Delgado and others, ATC 2015), for GPUs, under every policy.
+//!
+//! A worker keeps some GPUs for jobs with a short time limit. Any other job is *long*, and its
+//! request says so, which keeps it out of the reserve wherever it is placed. Hawk leaves its reserve
+//! idle. We lend ours to preemptible jobs, and a short job takes it back by displacing them.
+
+use std::cmp::Reverse;
+use std::time::Duration;
+
+use super::dispatch::BACKFILL_DEPTH;
+use super::live_job::LiveJob;
+use super::workers::Worker;
+use super::{Refusal, Scheduler, Wait};
+use crate::tyrex::Tyrex;
+use crate::{
+    AttemptId, Displacement, Instant, JobId, JobSpec, Order, Placement, Resources, WorkerId,
+};
+
+/// After a node has returned such a grant. It knows of things that the books don't, such as which
+/// task has which card.
+const RETRY_AFTER: Duration = Duration::from_secs(2);
+
+/// What a worker's reserve has for a short job.
+struct Seat {
+    worker: WorkerId,
+    /// When the last of those that it may displace has had its minimum run.
+    from: Instant,
+    /// In the order that they are to go.
+    candidates: Vec<AttemptId>,
+}
+
+impl Scheduler {
+    /// The request as it is to be placed.
+    pub(super) fn request_of(&self, spec: &JobSpec) -> Resources {
+        let mut request = spec.request.clone();
+        let is_long = request.gpus > 0 && !spec.preemptible && !self.is_short(spec);
+        request.named.set_long_gpus(is_long.then_some(request.gpus));
+        request
+    }
+
+    /// Whether reserves are kept for it, if there are any.
+    pub(super) fn is_short(&self, spec: &JobSpec) -> bool {
+        spec.request.gpus > 0
+            && !spec.preemptible
+            && spec.time_limit.is_some_and(|limit| limit <= self.rules.gpu.short)
+    }
+
+    pub fn has_gpu_reserve(&self) -> bool {
+        !self.workers.reserving.is_empty()
+    }
+
+    /// Or any job could come by the reserve, and stay.
+    pub(super) fn check_stays_short(&self, spec: &JobSpec, limit: Duration) -> Result<(), Refusal> {
+        let most = self.rules.gpu.short;
+        let outgrows = self.has_gpu_reserve() && self.is_short(spec) && limit > most;
+        if outgrows { Err(Refusal::OutgrowsReserve(most)) } else { Ok(()) }
+    }
+
+    /// Call it before the queue is served, so that nothing borrows what a short job waits for. Then
+    /// call it again, to displace for those that have found no other room.
+    #[cold]
+    pub(super) fn serve_reserves(&mut self, may_displace: bool) {
+        self.reserve_review = None;
+        while let Some((job, seat)) = self.next_for_reserve(may_displace) {
+            if seat.from > self.now {
+                self.reserve_review = Some(seat.from);
+                return;
+            }
+            self.grant(job, seat.worker, Placement::Reserve);
+            if let Some((_, Order::Grant(grant))) = self.out.orders.last_mut() {
+                let (candidates, grace) = (seat.candidates, self.rules.gpu.grace);
+                grant.displaces = Some(Displacement { candidates, grace }.into());
+            }
+        }
+    }
+
+    pub(super) fn put_off_reserve(&mut self, worker: WorkerId) {
+        self.workers.reserving.entry(worker).and_modify(|from| *from = self.now + RETRY_AFTER);
+    }
+
+    /// For a job that has nothing else to wait for.
+    pub(super) fn why_no_reserve(&self, job: &LiveJob) -> Option<Wait> {
+        let mut tasks =
+            self.workers.tasks_of(job.id).take(job.granted as usize).map(|(_, it)| it.holder);
+        if let Some(claim) =
+            tasks.find(|it| it.placement == Placement::Reserve && it.started.is_none())
+        {
+            return Some(Wait::Displacing {
+                worker: self.workers[claim.worker].stored.name.clone(),
+            });
+        }
+        let seat = self.soonest_seat(job, None, true).filter(|_| job.has_waiting_tasks())?;
+        Some(Wait::MinimumRun {
+            worker: self.workers[seat.worker].stored.name.clone(),
+            job: seat.candidates.first()?.job,
+            left: seat.from - self.now,
+        })
+    }
+
+    /// The first in the queue that can have a seat now, or else the one that can soonest.
+    fn next_for_reserve(&mut self, may_displace: bool) -> Option<(JobId, Seat)> {
+        match self.tyrex {
+            Some(_) => self.queue.groups = Tyrex::GROUPS.into(),
+            None => self.order_groups(),
+        }
+        let heads = || {
+            self.queue
+                .heads_after(None)
+                .take(BACKFILL_DEPTH)
+                .map(|(rank, _)| &*self.jobs[&rank.job])
+        };
+        let first = heads().find(|job| !job.spec.preemptible && !self.is_over_quota(job));
+        let mut soonest: Option<(JobId, Seat)> = None;
+        for job in heads() {
+            match self.soonest_seat(job, first, may_displace) {
+                Some(seat) if seat.from <= self.now => return Some((job.id, seat)),
+                Some(seat) if soonest.as_ref().is_none_or(|(_, it)| seat.from < it.from) => {
+                    soonest = Some((job.id, seat));
+                }
+                _ => {}
+            }
+        }
+        soonest
+    }
+
+    fn soonest_seat(
+        &self,
+        job: &LiveJob,
+        first: Option<&LiveJob>,
+        may_displace: bool,
+    ) -> Option<Seat> {
+        if !self.is_short(&job.spec) || job.spec.gang || self.is_over_quota(job) {
+            return None;
+        }
+        let seats = self.workers.reserving.iter().filter_map(|(id, open_from)| {
+            let seat = self.seat_on(&self.workers[*id], job, first, may_displace)?;
+            Some(Seat { from: seat.from.max(*open_from), ..seat })
+        });
+        seats.min_by_key(|seat| (seat.from, !seat.candidates.is_empty()))
+    }
+
+    fn seat_on(
+        &self,
+        worker: &Worker,
+        job: &LiveJob,
+        first: Option<&LiveJob>,
+        may_displace: bool,
+    ) -> Option<Seat> {
+        let request = &job.spec.request;
+        if !worker.is_open() || worker.lacks_memory_for(request) || worker.pipeline.len() > 0 {
+            return None;
+        }
+        let (mut of_short, mut borrowers) = (Resources::default(), Vec::new());
+        for ((id, task), held) in worker.tasks.iter() {
+            let spec = &self.jobs[&id].spec;
+            if self.is_short(spec) {
+                of_short += &held.booked(&spec.request);
+            } else if let Some(started) =
+                held.holder.started.filter(|_| spec.preemptible && may_displace)
+            {
+                let attempt = AttemptId { job: id, task, number: held.tries.attempt };
+                borrowers.push((
+                    self.now.max(started + self.rules.gpu.min_run),
+                    attempt,
+                    held.booked(&spec.request),
+                ));
+            }
+        }
+        if of_short.gpus + request.gpus > worker.capacity.gpu_reserve()
+            || first.is_some_and(|first| {
+                first.id != job.id && self.would_starve(first, worker, &of_short, request)
+            })
+        {
+            return None;
+        }
+        if worker.has_room_for(request) {
+            let seat = Seat { worker: worker.id, from: self.now, candidates: Vec::new() };
+            return (self.room_in_plan(job, worker.id, false) > 0).then_some(seat);
+        }
+        // The smallest go first, and then the youngest.
+        borrowers.sort_by_key(|(from, attempt, booked)| (*from, booked.gpus, Reverse(*attempt)));
+        let mut freed = Resources::default();
+        let (from, ..) = *borrowers.iter().find(|(.., booked)| {
+            freed += booked;
+            request.fits_beside(&worker.booked.minus(&freed), &worker.capacity)
+        })?;
+        let candidates = borrowers.iter().filter(|it| it.0 <= from).map(|it| it.1).collect();
+        self.spares_promises(job, worker, &freed).then_some(Seat {
+            worker: worker.id,
+            from,
+            candidates,
+        })
+    }
+
+    /// Whether the first job of the queue waits only for short ones, and would for this one too.
+    fn would_starve(
+        &self,
+        first: &LiveJob,
+        worker: &Worker,
+        of_short: &Resources,
+        request: &Resources,
+    ) -> bool {
+        let is_claimed =
+            self.reservation.as_ref().is_some_and(|it| it.job == first.id && it.claims(worker.id));
+        (is_claimed || !first.spec.gang)
+            && self.stays_for(first, worker.id)
+            && !first.spec.request.named.affinity().is_picky_on(worker.capacity.named.affinity())
+            && first.spec.request.fits_beside(&worker.booked.minus(of_short), &worker.capacity)
+            && !first.spec.request.fits_in(&worker.free().minus(request))
+    }
+
+    /// The plan may count on what is `freed`, from when its holders should have ended.
+    fn spares_promises(&self, job: &LiveJob, worker: &Worker, freed: &Resources) -> bool {
+        let end = (self.now + self.rules.gpu.grace).after(job.spec.time_limit);
+        self.plan.slots(worker.id).iter().all(|slot| slot.start >= end || slot.request.gpus == 0)
+            && self.room_in_plan_for(job, &job.spec.request.minus(freed), worker.id, false) > 0
+    }
+}

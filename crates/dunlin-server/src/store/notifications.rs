@@ -1,0 +1,107 @@
+//! The notifications that jobs have asked for, from what they tell of until they are pruned.
+
+use std::collections::BTreeSet;
+
+use dunlin_api::{Delivery, Notification, timestamp};
+use dunlin_core::{Instant, JobId};
+
+use super::columns::instant;
+use super::values::{Json, Word, values};
+use super::{Result, Store};
+
+/// One that is still to be delivered.
+#[derive(Clone, Debug)]
+pub(crate) struct Letter {
+    pub(crate) job: JobId,
+    pub(crate) number: u32,
+    pub(crate) owner: String,
+    pub(crate) failures: u32,
+    pub(crate) due: Instant,
+}
+
+impl Store {
+    pub(crate) fn next_notification(&self, job: JobId) -> Result<u32> {
+        let sql = "SELECT coalesce(max(number), 0) + 1 FROM notifications WHERE job = ?";
+        Ok(self.row(sql, values![job.0], |row| row.get(0))?.unwrap_or(1))
+    }
+
+    pub(crate) fn add_notification(
+        &self,
+        number: u32,
+        topic: &str,
+        it: &Notification,
+        due: Instant,
+    ) -> Result<()> {
+        let sql = "INSERT INTO notifications VALUES (?, ?, ?, ?, ?, 0, ?, NULL)";
+        self.write(sql, values![it.job.id.0, number, Word(it.event), topic, Json(it), due.0])
+    }
+
+    /// Those that the job has been told of.
+    pub(crate) fn topics(&self, job: JobId) -> Result<BTreeSet<String>> {
+        let sql = "SELECT topic FROM notifications WHERE job = ? AND topic IS NOT NULL";
+        Ok(self.rows(sql, values![job.0], |row| row.get(0))?.into_iter().collect())
+    }
+
+    pub(crate) fn forget_topics(&self, job: JobId) -> Result<()> {
+        self.write("UPDATE notifications SET topic = NULL WHERE job = ?", values![job.0])
+    }
+
+    /// The first so many of each user, by when they are due.
+    pub(crate) fn letters(&self, per_user: usize) -> Result<Vec<Letter>> {
+        let sql = "SELECT job, number, owner, failures, due FROM (
+                       SELECT job, number, owner, failures, due,
+                              row_number() OVER (PARTITION BY owner ORDER BY due, number) AS place
+                       FROM notifications JOIN jobs ON id = job WHERE due IS NOT NULL
+                   ) AS letters WHERE place <= ? ORDER BY place";
+        self.rows(sql, values![per_user], |row| {
+            Ok(Letter {
+                job: JobId(row.get(0)?),
+                number: row.get(1)?,
+                owner: row.get(2)?,
+                failures: row.get(3)?,
+                due: Instant(row.get(4)?),
+            })
+        })
+    }
+
+    pub(crate) fn body_of(&self, letter: &Letter) -> Result<String> {
+        let sql = "SELECT body FROM notifications WHERE job = ? AND number = ?";
+        Ok(self
+            .row(sql, values![letter.job.0, letter.number], |row| row.get(0))?
+            .unwrap_or_default())
+    }
+
+    pub(crate) fn note_delivered(&self, letter: &Letter) -> Result<()> {
+        let sql = "UPDATE notifications SET body = NULL, due = NULL WHERE job = ? AND number = ?";
+        self.write(sql, values![letter.job.0, letter.number])
+    }
+
+    pub(crate) fn note_undelivered(
+        &self,
+        letter: &Letter,
+        failure: &str,
+        again: Option<Instant>,
+    ) -> Result<()> {
+        let sql = "UPDATE notifications SET failures = failures + 1, due = ?, failure = ?
+                   WHERE job = ? AND number = ?";
+        self.write(sql, values![again.map(|at| at.0), failure, letter.job.0, letter.number])
+    }
+
+    /// The latest hundred, in order.
+    pub(crate) fn deliveries(&self, job: JobId) -> Result<Vec<Delivery>> {
+        let sql =
+            "SELECT event, body IS NULL, failures, due, failure FROM notifications WHERE job = ?
+                   ORDER BY number DESC LIMIT 100";
+        let latest = self.rows(sql, values![job.0], |row| {
+            let next_try = instant(row, 3)?.map(timestamp);
+            Ok(Delivery {
+                event: row.get(0)?,
+                delivered: row.get(1)?,
+                failures: row.get(2)?,
+                failure: row.get(4)?,
+                next_try,
+            })
+        });
+        Ok(latest?.into_iter().rev().collect())
+    }
+}

@@ -1,0 +1,102 @@
+//! Restarting in place: a rehearsal, the [handover](crate::handover), and taking over from it.
+
+use std::fs::File;
+use std::io;
+
+use dunlin_api::restart::invocation;
+use dunlin_core::Instant;
+use nix::sys::wait::waitpid;
+use nix::unistd::Pid;
+
+use super::{Event, Worker};
+use crate::handover::{Bequest, Handover, blank_file};
+use crate::shaping::Shaper;
+use crate::sys::take_inherited;
+use crate::uploads::Uploads;
+
+impl Worker<'_> {
+    /// After `exec` there is no way back, so the binary first shows that it could take over.
+    pub(super) fn rehearse(&self, errand: Option<u64>) -> Result<(), String> {
+        if self.member.stay.loan.is_some() {
+            return Err("it is a pool's, and a new allocation has the new binary".into());
+        } else if self.board.node.is_leaving() {
+            return Err("it is leaving".into());
+        }
+        let file = blank_file().map_err(cannot_hand_over)?;
+        let flag =
+            self.handover(&file, &mut Bequest::default()).write(&file).map_err(cannot_hand_over)?;
+        let events = self.events.clone();
+        tokio::spawn(async move {
+            let rehearsed = invocation().rehearse(Some(flag)).await;
+            drop(file);
+            events.send(Event::Rehearsed(errand, rehearsed)).ok();
+        });
+        Ok(())
+    }
+
+    /// Every event that has come must have been handled. It returns only if it fails.
+    pub(super) fn restart(&self) -> String {
+        tracing::info!("restarting, with {} tasks running", self.board.node.running());
+        let become_again = |file: File| {
+            let mut bequest = Bequest::default();
+            let flag = self.handover(&file, &mut bequest).write(&file)?;
+            let failure =
+                bequest.set_outlives_exec(true).map(|()| invocation().become_again(Some(flag)));
+            bequest.set_outlives_exec(false)?;
+            Ok(failure?)
+        };
+        blank_file().and_then(become_again).unwrap_or_else(cannot_hand_over)
+    }
+
+    pub(super) fn refuse_restart(&self, errand: Option<u64>, cause: String) {
+        tracing::error!("cannot restart: {cause}");
+        errand.into_iter().for_each(|errand| self.links.refuse(errand, cause.clone()));
+    }
+
+    /// The tenure and the clock have been taken over already.
+    pub(super) fn inherit(&mut self, now: Instant, handover: Handover) -> io::Result<()> {
+        take_inherited(handover.file)?;
+        handover.node.attempts().for_each(|(attempt, _)| self.gauges.inherit(now, attempt));
+        self.board.inherit(handover.node);
+
+        self.launchers.inherit(handover.launchers)?;
+        if let Some(uploads) = &mut self.uploads {
+            uploads.inherit(handover.uploads);
+        }
+        self.gpus.inherit(handover.gpus);
+        self.terminals.inherit(now, handover.terminals)?;
+        handover.shaper.map(|pid| waitpid(Pid::from_raw(pid), None));
+        self.shaper =
+            self.member.shaping.clone().map(|it| {
+                Shaper::new(it, handover.needs.into_iter().collect(), self.events.clone())
+            });
+        self.last_linked = now;
+        tracing::info!("restarted as Dunlin {}", env!("CARGO_PKG_VERSION"));
+        Ok(())
+    }
+
+    fn handover<'a>(&'a self, file: &'a File, bequest: &mut Bequest<'a>) -> Handover {
+        Handover {
+            file: bequest.leave(file),
+            home_lock: self.member.lock.as_ref().map(|lock| bequest.leave(lock)),
+            launchers_lock: bequest.leave(&self.tenure.lock),
+            name: self.member.machine.name.clone(),
+            incarnation: self.tenure.incarnation,
+            tree: self.tenure.tree.clone(),
+            born: self.clock.born,
+            lease_timer: self.clock.lease_timer(),
+            stay_ends: self.member.stay.ends,
+            node: self.board.legacy(),
+            launchers: self.launchers.legacy(bequest),
+            uploads: self.uploads.as_ref().map(Uploads::legacy).unwrap_or_default(),
+            gpus: self.gpus.legacy(),
+            terminals: self.terminals.legacy(bequest),
+            shaper: self.shaper.as_ref().and_then(Shaper::pid).map(Pid::as_raw),
+            needs: self.shaper.iter().flat_map(|shaper| shaper.attempts.clone()).collect(),
+        }
+    }
+}
+
+fn cannot_hand_over(error: io::Error) -> String {
+    format!("cannot hand its tasks over: {error}")
+}
