@@ -100,3 +100,40 @@ impl Handover {
         Ok(format!("{TAKE_OVER}/proc/{}/fd/{}", std::process::id(), file.as_raw_fd()))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::Value;
+
+    use super::*;
+    use crate::launch::{Instruction, Notice};
+
+    #[derive(Serialize, Deserialize)]
+    struct Released {
+        handover: Handover,
+        instructions: Vec<Instruction>,
+        notices: Vec<Notice>,
+    }
+
+    /// Whether `new` has all that `old` has, and at most more fields.
+    fn keeps(new: &Value, old: &Value) -> bool {
+        match (new, old) {
+            (Value::Object(new), Value::Object(old)) => {
+                old.iter().all(|(key, old)| new.get(key).is_some_and(|new| keeps(new, old)))
+            }
+            (Value::Array(new), Value::Array(old)) => {
+                new.len() == old.len() && new.iter().zip(old).all(|(new, old)| keeps(new, old))
+            }
+            _ => new == old,
+        }
+    }
+
+    /// Never edit the file to make this pass.
+    #[test]
+    fn what_a_released_worker_leaves_and_its_launchers_speak_is_still_understood() {
+        let text = include_str!("handover.json");
+        let read: Released = serde_json::from_str(text).unwrap();
+        assert_eq!(read.handover.node.attempts().count(), 2);
+        assert!(keeps(&serde_json::to_value(read).unwrap(), &serde_json::from_str(text).unwrap()));
+    }
+}

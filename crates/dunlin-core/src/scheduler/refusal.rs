@@ -8,7 +8,7 @@ use crate::{Balance, Credits, Instant, JobId, Policy, Shortfall};
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {
     #[error(
-        "each task asks for {shortfall}, but the largest worker, {worker}, has {}; lower {}, or raise {} in dunlin.toml and run `dunlin stop`",
+        "each task asks for {shortfall}, but the largest worker, {worker}, has {}; lower {}, or raise {} in dunlin.toml and run `dunlin restart`",
         shortfall.available(), shortfall.option_and_setting().0, shortfall.option_and_setting().1
     )]
     TooLarge { worker: String, shortfall: Shortfall },

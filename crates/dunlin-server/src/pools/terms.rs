@@ -3,7 +3,7 @@
 use dunlin_api::{
     ApiError, EngineTerms, ErrorKind, NewToken, PoolRemoval, PoolTerms, Role, Token, wall_clock,
 };
-use dunlin_core::{Affinity, Bytes, Named, Pool, Resources, UserId};
+use dunlin_core::{Affinity, Bytes, Card, Named, Pool, Resources, UserId};
 use nix::unistd::geteuid;
 
 use super::provider::Contract;
@@ -35,6 +35,11 @@ pub(super) fn pool_of(PoolRow { id, terms, .. }: &PoolRow, user: &str) -> Result
     let worker = terms.worker_settings()?.worker;
     let is_ours = matches!(terms.engine, EngineTerms::Slurm(_)) && !geteuid().is_root();
     let user = (is_ours && !worker.serve_others).then(|| UserId::named(user));
+    let card = Card {
+        model: worker.gpu_model.unwrap_or_default(),
+        mem: worker.gpu_mem.unwrap_or_default(),
+    };
+    let cards = vec![card; terms.gpus.into()];
     Ok(Pool {
         id: id.clone(),
         name: terms.name.clone(),
@@ -44,7 +49,7 @@ pub(super) fn pool_of(PoolRow { id, terms, .. }: &PoolRow, user: &str) -> Result
             gpus: terms.gpus.into(),
             named: Named::new(
                 worker.resources,
-                Affinity { labels: worker.labels, user, ..Affinity::default() },
+                Affinity { labels: worker.labels, user, cards, needs: None },
             ),
         },
         learns_mem: worker.mem.is_none(),
