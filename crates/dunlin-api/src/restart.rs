@@ -1,7 +1,7 @@
 //! Becoming the binary that is now on disk, with the same arguments and pid.
 
 use std::ffi::OsString;
-use std::io;
+use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -15,6 +15,8 @@ use tokio::signal::unix::{self, SignalKind, signal};
 const SIGNAL: Signal = Signal::SIGUSR2;
 /// A worker's flag, for the descriptor in which it is left its predecessor's state.
 pub const TAKE_OVER: &str = "--take-over=";
+/// What a rehearsal prints, since any program might exit with 0.
+const READY: &str = "Dunlin could take over";
 const REHEARSAL_PATIENCE: Duration = Duration::from_secs(10);
 
 /// How this process was started.
@@ -43,13 +45,23 @@ pub fn requests() -> io::Result<unix::Signal> {
     Ok(requests)
 }
 
+/// The last step of a rehearsal that has found nothing wrong.
+pub fn say_ready() -> io::Result<()> {
+    writeln!(io::stdout(), "{READY}")
+}
+
 impl Invocation {
     /// Has the binary check its settings and whatever it is left, and exit. Says what is wrong.
     pub async fn rehearse(&self, more: Option<String>) -> Result<(), String> {
         let mut command = tokio::process::Command::from(self.command(more));
         let output = command.arg("--rehearse").stdin(Stdio::null()).kill_on_drop(true).output();
         let cause = match tokio::time::timeout(REHEARSAL_PATIENCE, output).await {
-            Ok(Ok(output)) if output.status.success() => return Ok(()),
+            Ok(Ok(output)) if output.status.success() => {
+                match String::from_utf8_lossy(&output.stdout).contains(READY) {
+                    true => return Ok(()),
+                    false => "it is not Dunlin".into(),
+                }
+            }
             Ok(Ok(output)) if output.stderr.is_empty() => output.status.to_string(),
             Ok(Ok(output)) => {
                 String::from_utf8_lossy(&output.stderr).trim().replace("dunlin: ", "")

@@ -277,6 +277,7 @@ fn explain_end(row: &JobRow, still_failed: impl FnOnce() -> Option<JobId>) -> Ex
             None,
         ),
     };
+    let remedy = remedy.filter(|_| row.submission.terminal.is_none());
     ("ended", message, remedy, blocked_by.into_iter().collect())
 }
 

@@ -159,9 +159,9 @@ impl State {
                 return Ok(None);
             }
             let what = task.map_or(String::new(), |task| format!("task {task} of "));
-            return Err(ErrorKind::Refused
-                .because(format!("{what}job {} is not running", job.id))
-                .into());
+            let since = if job.progress.ended.is_some() { "any more" } else { "now" };
+            let complaint = format!("{what}job {} is not running {since}", job.id);
+            return Err(ErrorKind::Refused.because(complaint).into());
         };
         let (key, to) = match to {
             End::Terminal { key } => (key, To::Terminal(wire::Empty {})),

@@ -10,7 +10,7 @@ use dunlin_core::{Bytes, MilliCpus, Settings, UserId};
 use rayon::prelude::*;
 use serde::Serialize;
 
-use crate::metrics::{Completion, Distribution, between};
+use crate::metrics::{Completion, Distribution, between, is_for_reserve};
 use crate::replay::{Fleet, Replayed, Span, replay};
 use crate::sweep::{MAX_RUNS, SweepError};
 use crate::trace::{Trace, TraceJob};
@@ -62,6 +62,8 @@ pub struct Outcome {
     pub too_large: usize,
     pub completion: Completion,
     pub wait: Distribution,
+    /// Of the jobs that a reserve of GPUs is, or would be, kept for.
+    pub short_gpu_wait: Distribution,
     pub deadlines: usize,
     pub deadlines_met: usize,
     /// Each one's completion times.
@@ -180,6 +182,7 @@ impl Question {
         }
         let all = Distribution::of(by_length.concat());
         let [short, long] = by_length.map(Distribution::of);
+        let wait = |(job, span): (&TraceJob, Span)| between(job.submit, span.start);
         let is_met = |(job, span): &(&TraceJob, Span)| Some(span.finish) <= job.details().deadline;
         let named =
             |(user, times)| Some((self.user_names.get(&user)?.clone(), Distribution::of(times)));
@@ -188,8 +191,9 @@ impl Question {
             jobs: all.count,
             too_large: judged.len() - all.count,
             completion: Completion { all, short, long },
-            wait: Distribution::of(
-                ran().map(|(job, span)| between(job.submit, span.start)).collect(),
+            wait: Distribution::of(ran().map(wait).collect()),
+            short_gpu_wait: Distribution::of(
+                ran().filter(|(job, _)| is_for_reserve(job, self.settings.gpu)).map(wait).collect(),
             ),
             deadlines: judged.iter().filter(|(job, _)| job.details().deadline.is_some()).count(),
             deadlines_met: ran().filter(is_met).count(),

@@ -5,6 +5,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
+use dunlin_api::restart::say_ready;
 use dunlin_api::{Home, Token, boot_clock};
 use dunlin_core::{Loan, Pool, Shaping, WorkerSettings};
 use nix::sys::stat::{Mode, umask};
@@ -53,14 +54,11 @@ pub async fn run_own_worker(
     let route = Route { places: vec![Place::Socket(home.clone())], token: None };
     let machine = Machine::discover(None, &settings)?;
     let (stay, handover) = (Stay::default(), succession.read(&machine)?);
-    if !succession.is_rehearsal {
-        serve(
-            &Member { home, lock: None, identity, machine, settings, shaping, route, stay },
-            reviver,
-            handover,
-        )
-        .await?;
+    if succession.is_rehearsal {
+        return Ok(say_ready()?);
     }
+    let member = Member { home, lock: None, identity, machine, settings, shaping, route, stay };
+    serve(&member, reviver, handover).await?;
     Ok(())
 }
 
@@ -80,7 +78,7 @@ pub async fn run_remote_worker(
     let machine = Machine::discover(name, &settings)?;
     let mut handover = succession.read(&machine)?;
     if succession.is_rehearsal {
-        return Ok(());
+        return Ok(say_ready()?);
     }
     stay.ends = handover.as_ref().map_or(stay.ends, |handover| handover.stay_ends);
     let scratch;

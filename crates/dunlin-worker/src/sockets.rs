@@ -1,7 +1,7 @@
 //! Whose a TCP socket on this machine is. The kernel lets any user connect to any port.
 
-use std::collections::BTreeSet;
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use nix::unistd::{Pid, Uid};
 use procfs::net::{TcpNetEntry, TcpState, tcp, tcp6};
@@ -9,23 +9,24 @@ use procfs::process::{FDTarget, Process};
 
 use crate::processes::descendants;
 
-/// Where to connect to the port, if a descendant of `launcher` listens on it. Otherwise a tunnel
+/// Where to connect to each port that a descendant of `launcher` listens on. A tunnel to any other
 /// would lead to any service of this machine, such as another user's notebook.
-pub(crate) fn listener_under(launcher: Pid, port: u16) -> Option<SocketAddr> {
-    let mut listeners = all()
-        .filter(|it| it.state == TcpState::Listen && it.local_address.port() == port)
-        .peekable();
-    listeners.peek()?;
+pub(crate) fn listeners_under(launcher: Pid) -> BTreeMap<u16, SocketAddr> {
     let files = descendants(launcher)
         .into_iter()
         .filter_map(|pid| Process::new(pid.as_raw()).ok()?.fd().ok());
     let socket = |target| if let FDTarget::Socket(inode) = target { Some(inode) } else { None };
     let held: BTreeSet<_> = files.flatten().filter_map(|file| socket(file.ok()?.target)).collect();
-    Some(match listeners.find(|it| held.contains(&it.inode))?.local_address {
-        SocketAddr::V4(any) if any.ip().is_unspecified() => (Ipv4Addr::LOCALHOST, port).into(),
-        SocketAddr::V6(any) if any.ip().is_unspecified() => (Ipv6Addr::LOCALHOST, port).into(),
-        address => address,
-    })
+    let reach = |mut address: SocketAddr| {
+        match address.ip() {
+            IpAddr::V4(Ipv4Addr::UNSPECIFIED) => address.set_ip(Ipv4Addr::LOCALHOST.into()),
+            IpAddr::V6(Ipv6Addr::UNSPECIFIED) => address.set_ip(Ipv6Addr::LOCALHOST.into()),
+            _ => {}
+        }
+        (address.port(), address)
+    };
+    let own = all().filter(|it| it.state == TcpState::Listen && held.contains(&it.inode));
+    own.map(|it| reach(it.local_address)).collect()
 }
 
 /// The user who has connected `from` there `to` here. `None` if they have already let go.

@@ -154,6 +154,8 @@ impl FromStr for Gpus {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
+        // As Slurm's `--gres` has it.
+        let text = text.strip_prefix("gpu:").unwrap_or(text);
         let (model, count) = match text.rsplit_once(':') {
             Some((model, count)) => (Some(model), count),
             None if text.starts_with(char::is_alphabetic) => (Some(text), "1"),
@@ -183,8 +185,13 @@ impl JobOptions {
         }
         let mut base = surroundings::inherit(self.cwd.as_deref()).context(BadInput)?;
         base.env.extend(self.env);
-        if !self.notify.is_empty() {
-            surroundings::add_notify_command(&mut base)?;
+        if !self.notify.is_empty() && !surroundings::add_notify_command(&mut base)? {
+            let file = crate::locate::settings_file()?;
+            return Err(anyhow::anyhow!(
+                "there is no command to notify you with; set notify.command in {}",
+                file.display()
+            )
+            .context(BadInput));
         }
         Ok(Submission {
             command: self.command,

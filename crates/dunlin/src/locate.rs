@@ -116,13 +116,17 @@ pub(crate) fn home() -> anyhow::Result<Home> {
 
 pub(crate) fn settings(overrides: &[(String, String)]) -> anyhow::Result<Settings> {
     let read = || {
-        let dir = variable("DUNLIN_HOME").map_or_else(|| xdg("XDG_CONFIG_HOME", ".config"), Ok)?;
-        let path = dir.join("dunlin.toml");
+        let path = settings_file()?;
         let mut settings = read_settings(&path).with_context(|| path.display().to_string())?;
         overrides.iter().try_for_each(|(key, value)| settings.set(key, value))?;
         anyhow::Ok(settings)
     };
     read().context(BadInput)
+}
+
+pub(crate) fn settings_file() -> anyhow::Result<PathBuf> {
+    let dir = variable("DUNLIN_HOME").map_or_else(|| xdg("XDG_CONFIG_HOME", ".config"), Ok)?;
+    Ok(dir.join("dunlin.toml"))
 }
 
 fn read_settings(path: &Path) -> anyhow::Result<Settings> {

@@ -156,7 +156,9 @@ impl Scheduler {
                 reservation.spare.insert(id, worker.capacity.minus(&booked));
             }
             reservation.spare.entry(id).and_modify(|spare| {
+                let reserved = self.workers[id].reserve_out_of_reach(&job.spec.request, spare);
                 *spare -= &job.spec.request;
+                spare.gpus = spare.gpus.max(reserved);
                 self.workers[id].spare_other_cards(&job.spec.request, spare);
             });
         }

@@ -54,6 +54,8 @@ struct Outcome {
     forecast: Forecast,
     /// For promised jobs under `auto`, which can take the CPUs of tasks of unknown length.
     on_top: Option<Forecast>,
+    /// For short GPU jobs: the reserves alone, which no other job can keep from them.
+    in_reserve: Option<Forecast>,
     finishes: FxHashMap<JobId, Instant>,
 }
 
@@ -157,6 +159,7 @@ impl Scheduler {
                     &held.iter().map(without_endless_cpus).collect::<Vec<_>>(),
                 )
             }),
+            in_reserve: self.has_gpu_reserve().then(|| self.forecast_reserves(now, lengths)),
             forecast: Forecast::new(now, total, &held),
             finishes: FxHashMap::default(),
         };
@@ -169,11 +172,29 @@ impl Scheduler {
         outcome
     }
 
+    fn forecast_reserves(&self, now: Instant, lengths: Lengths) -> Forecast {
+        let (mut total, mut held) = (0, Vec::new());
+        for worker in
+            self.workers.reserving.keys().map(|id| &self.workers[*id]).filter(|it| it.is_open())
+        {
+            total += worker.capacity.gpu_reserve();
+            for going in self.going_on(now, worker) {
+                let spec = &self.jobs[&going.job].spec;
+                held.extend(
+                    self.is_short(spec)
+                        .then(|| (self.end_of(now, going, lengths), gpus(spec.request.gpus))),
+                );
+            }
+            held.extend(self.loans_on(now, worker).into_iter().map(|back| (back, gpus(1))));
+        }
+        Forecast::new(now, gpus(total), &held)
+    }
+
     /// `running` is when the job's running tasks end.
     fn append(
         &self,
         now: Instant,
-        Outcome { forecast, on_top, finishes, .. }: &mut Outcome,
+        Outcome { forecast, on_top, in_reserve, finishes, .. }: &mut Outcome,
         job: &LiveJob,
         running: &[Instant],
         lengths: Lengths,
@@ -200,7 +221,11 @@ impl Scheduler {
             running,
         };
         let sooner = on_top.as_mut().filter(|_| job.is_planned).map(|it| it.place(demand));
-        let finish = forecast.place(demand).min(sooner.unwrap_or(Instant::NEVER));
+        let reserved = in_reserve
+            .as_mut()
+            .filter(|_| self.has_reserve_for(job))
+            .map(|it| it.place(Demand { request: &gpus(demand.request.gpus), ..demand }));
+        let finish = sooner.into_iter().chain(reserved).fold(forecast.place(demand), Instant::min);
         *finishes.entry(job.id).or_insert(running.iter().copied().fold(finish, Instant::max))
     }
 
@@ -246,6 +271,10 @@ impl Scheduler {
             _ => bound,
         })
     }
+}
+
+fn gpus(gpus: u64) -> Resources {
+    Resources { gpus, ..Resources::default() }
 }
 
 fn without_endless_cpus((until, amount): &(Instant, Resources)) -> (Instant, Resources) {

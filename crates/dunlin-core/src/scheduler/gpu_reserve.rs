@@ -29,6 +29,14 @@ struct Seat {
     candidates: Vec<AttemptId>,
 }
 
+impl Worker {
+    /// A long job could not have what is left of the reserve, so it is no loss to it if that is lent.
+    pub(super) fn reserve_out_of_reach(&self, request: &Resources, left: &Resources) -> u64 {
+        let is_picky = || request.named.affinity().is_picky_on(self.capacity.named.affinity());
+        if request.named.long_gpus().is_some() && !is_picky() { left.gpu_reserve() } else { 0 }
+    }
+}
+
 impl Scheduler {
     /// The request as it is to be placed.
     pub(super) fn request_of(&self, spec: &JobSpec) -> Resources {
@@ -82,9 +90,12 @@ impl Scheduler {
     pub(super) fn why_no_reserve(&self, job: &LiveJob) -> Option<Wait> {
         let mut tasks =
             self.workers.tasks_of(job.id).take(job.granted as usize).map(|(_, it)| it.holder);
-        if let Some(claim) =
-            tasks.find(|it| it.placement == Placement::Reserve && it.started.is_none())
-        {
+        let is_overfull = |worker: &Worker| !worker.booked.fits_in(&worker.capacity);
+        if let Some(claim) = tasks.find(|it| {
+            it.placement == Placement::Reserve
+                && it.started.is_none()
+                && is_overfull(&self.workers[it.worker])
+        }) {
             return Some(Wait::Displacing {
                 worker: self.workers[claim.worker].stored.name.clone(),
             });
@@ -95,6 +106,36 @@ impl Scheduler {
             job: seat.candidates.first()?.job,
             left: seat.from - self.now,
         })
+    }
+
+    /// Whether some reserve is large enough for a task of the job, and kept for it.
+    pub(super) fn has_reserve_for(&self, job: &LiveJob) -> bool {
+        let request = &job.spec.request;
+        let suits = |it: &Worker| {
+            request.gpus <= it.capacity.gpu_reserve() && request.fits_in(&it.capacity)
+        };
+        self.is_short(&job.spec)
+            && !job.spec.gang
+            && self.workers.reserving.keys().any(|id| suits(&self.workers[*id]))
+    }
+
+    /// The GPUs of the worker's reserve that are lent, each with when it could be had back.
+    pub(super) fn loans_on(&self, now: Instant, worker: &Worker) -> Vec<Instant> {
+        let (mut loans, mut of_short) = (Vec::new(), 0);
+        for ((id, _), held) in worker.tasks.iter() {
+            let spec = &self.jobs[&id].spec;
+            if self.is_short(spec) {
+                of_short += spec.request.gpus;
+            } else if spec.preemptible {
+                let back = now.max(held.since + self.rules.gpu.min_run) + self.rules.gpu.grace;
+                loans.extend((0..spec.request.gpus).map(|_| back));
+            }
+        }
+        loans.sort_unstable();
+        loans
+            .truncate(worker.capacity.gpu_reserve().saturating_sub(of_short + worker.free().gpus)
+                as usize);
+        loans
     }
 
     /// The first in the queue that can have a seat now, or else the one that can soonest.

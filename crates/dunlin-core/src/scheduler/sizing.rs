@@ -1,6 +1,6 @@
 //! Whether a job could ever start: on the workers that are known, connected or not, or on a pool's.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use super::{Refusal, Scheduler};
 use crate::{Card, JobSpec, Resources, Shortfall};
@@ -67,10 +67,16 @@ impl Scheduler {
         }
     }
 
-    /// Each kind that there is, in words.
+    /// Each kind that there is, with the most that one worker has, in words.
     fn cards(&self) -> String {
-        let cards = self.places().flat_map(|place| &place.capacity.named.affinity().cards);
-        let kinds = Vec::from_iter(BTreeSet::from_iter(cards.map(Card::to_string)));
+        let mut most = BTreeMap::<_, usize>::new();
+        for cards in self.places().map(|place| &place.capacity.named.affinity().cards) {
+            for card in cards.iter().filter(|card| **card != Card::default()) {
+                let known = most.entry(card.to_string()).or_default();
+                *known = cards.iter().filter(|it| *it == card).count().max(*known);
+            }
+        }
+        let kinds = Vec::from_iter(most.iter().map(|(card, count)| format!("{count} × {card}")));
         if kinds.is_empty() { "no GPU of a known model".into() } else { kinds.join(", ") }
     }
 

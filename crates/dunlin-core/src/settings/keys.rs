@@ -203,7 +203,9 @@ impl Settings {
             "worker.cgroups" => self.worker.cgroups = value.parse()?,
             "worker.cpus" => self.worker.cpus = Some(value.parse()?),
             "worker.gpu_mem" => self.worker.gpu_mem = Some(value.parse()?),
-            "worker.gpu_model" => self.worker.gpu_model = Some(word(value)?),
+            "worker.gpu_model" => {
+                self.worker.gpu_model = Some(word(&value.replace(' ', "_")).map(|_| value.into())?)
+            }
             "worker.gpu_reserve" => self.worker.gpu_reserve = value.parse().map_err(not_a_count)?,
             "worker.gpus" => self.worker.gpus = Some(value.parse().map_err(not_a_count)?),
             "worker.grace" => self.worker.grace = parse_duration(value)?,
@@ -280,7 +282,8 @@ fn nearest(key: &str) -> &'static str {
     let distance = |known: &&str| {
         let known = &known.replace("NAME", key.split('.').nth(1).unwrap_or("NAME"));
         let last = known.split_once('.').map_or(&**known, |(_, rest)| rest);
-        strsim::damerau_levenshtein(key, known).min(strsim::damerau_levenshtein(key, last))
+        let whole = strsim::damerau_levenshtein(key, known);
+        (whole.min(strsim::damerau_levenshtein(key, last)), whole)
     };
     KEYS.into_iter().min_by_key(distance).unwrap_or_default()
 }

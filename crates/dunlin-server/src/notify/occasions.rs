@@ -95,12 +95,11 @@ impl State {
                 if progress.ended.is_some() { "has failed" } else { "has a task that failed" };
             all.push(Happening::new(job, Occasion::Fail, words));
         }
-        if progress.ended.is_some()
-            && let Some(row) = self.store.job(job)?
-        {
-            let words = match progress.state(row.spec.tasks) {
-                JobState::Succeeded => "has succeeded",
-                JobState::Cancelled => "was cancelled",
+        if progress.ended.is_some() {
+            // One that fails as it is submitted has no row yet.
+            let words = match self.store.job(job)?.map(|row| progress.state(row.spec.tasks)) {
+                Some(JobState::Succeeded) => "has succeeded",
+                Some(JobState::Cancelled) => "was cancelled",
                 _ => "has ended, and failed",
             };
             all.push(Happening::new(job, Occasion::End, words));

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::{Distribution, between};
 use crate::replay::{Fleet, Replayed};
-use crate::trace::Trace;
+use crate::trace::{Trace, TraceJob};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Gpus {
@@ -34,13 +34,11 @@ impl Gpus {
             let (details, Some(span)) = (job.details(), span) else { continue };
             work +=
                 details.gpus as f64 * trace.runtimes_us(job).map(|it| it as f64 / 1e6).sum::<f64>();
-            match job.time_limit {
-                _ if details.gpus == 0 => {}
-                _ if details.is_preemptible => preemptible.push(between(job.submit, span.finish)),
-                Some(limit) if limit <= settings.short => {
-                    short.push(between(job.submit, span.start))
-                }
-                _ => long.push(between(job.submit, span.finish)),
+            if is_for_reserve(job, settings) {
+                short.push(between(job.submit, span.start));
+            } else if details.gpus > 0 {
+                let kind = if details.is_preemptible { &mut preemptible } else { &mut long };
+                kind.push(between(job.submit, span.finish));
             }
         }
         Some(Self {
@@ -51,4 +49,9 @@ impl Gpus {
             preemptible_completion: Distribution::of(preemptible),
         })
     }
+}
+
+pub(crate) fn is_for_reserve(job: &TraceJob, settings: GpuSettings) -> bool {
+    let is_brief = job.time_limit.is_some_and(|limit| limit <= settings.short);
+    is_brief && job.details().gpus > 0 && !job.details().is_preemptible
 }

@@ -13,6 +13,7 @@ use dunlin_core::{Instant, Settings, SimSettings};
 use serde::Serialize;
 
 pub use self::gpus::Gpus;
+pub(crate) use self::gpus::is_for_reserve;
 pub use self::overcommit::Overcommit;
 pub use self::pool::Borrowed;
 use self::promises::kept_over_time;

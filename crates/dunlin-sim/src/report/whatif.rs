@@ -23,6 +23,8 @@ const FIGURES: [Figure; 5] = [
     ("long p90", |it| it.completion.long.p90),
 ];
 
+const SHORT_GPU_WAIT: Figure = ("short GPU wait p90", |it| it.short_gpu_wait.p90);
+
 /// How far the unchanged replay is to be trusted.
 pub fn verdict(Answer { agreement, unchanged, .. }: &Answer) -> String {
     let Some((p50, p90)) = agreement.p50_error.zip(agreement.p90_error) else {
@@ -55,7 +57,8 @@ pub fn verdict(Answer { agreement, unchanged, .. }: &Answer) -> String {
 pub fn whatif_tables(answer: &Answer) -> Vec<Table> {
     let real = &answer.real;
     let has_both_lengths = real.completion.short.count > 0 && real.completion.long.count > 0;
-    let figures = &FIGURES[..if has_both_lengths { 5 } else { 3 }];
+    let mut figures = FIGURES[..if has_both_lengths { 5 } else { 3 }].to_vec();
+    figures.extend((real.short_gpu_wait.count > 0).then_some(SHORT_GPU_WAIT));
     let has_too_large = named(answer).any(|(_, outcome)| outcome.too_large > 0);
     let more = |met: String, too_large: String| {
         (real.deadlines > 0).then_some(met).into_iter().chain(has_too_large.then_some(too_large))

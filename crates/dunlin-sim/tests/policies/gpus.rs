@@ -172,7 +172,7 @@ fn under_every_policy_a_job_gets_the_kind_that_it_needs_and_others_the_smallest(
         assert!(
             refusal
                 .to_string()
-                .ends_with("they have NVIDIA A100-SXM4-80GB with 80G, Tesla T4 with 15G"),
+                .ends_with("they have 1 × NVIDIA A100-SXM4-80GB with 80G, 1 × Tesla T4 with 15G"),
             "{refusal}"
         );
     }
@@ -221,4 +221,28 @@ fn in_a_replay_a_displaced_task_goes_on_from_its_checkpoint_if_it_had_the_time()
             [gpus.short_wait.max, gpus.preemptible_completion.max].map(|it| it.unwrap().round());
         assert_eq!((gpus.displaced, figures), (1, [wait, completion]));
     }
+}
+
+#[test]
+fn the_reserve_is_lent_past_a_long_job_that_waits_for_work_of_unknown_length() {
+    for policy in [Policy::Auto, Policy::Easy, Policy::Fair] {
+        let mut cluster = lab(policy, 4, 1);
+        cluster.add(long(1, 3), takes(1000.0));
+        let waiter = cluster.add(long(1, 3), takes(10.0));
+        let borrowers = cluster.add(preemptible(2, 1), takes(5000.0));
+        assert_eq!(cluster.starts(waiter), [1000], "{policy}");
+        assert_eq!(cluster.starts(borrowers), [0, 1010], "{policy}");
+    }
+}
+
+#[test]
+fn short_jobs_are_expected_to_have_the_reserve_in_turn() {
+    let mut cluster = lab(Policy::Auto, 2, 1);
+    cluster.add(limited(WEEK, long(1, 1)), takes(5000.0));
+    cluster.add(preemptible(1, 1), takes(5000.0));
+    cluster.run_for(secs(100.0));
+    let tests = [(); 2].map(|()| cluster.add(short(1, 1), takes(60.0)));
+    let finishes = tests
+        .map(|job| cluster.scheduler().estimate(cluster.now(), job).unwrap().finish.0 / 1_000_000);
+    assert_eq!(finishes, [300 + 30 + 600, 300 + 30 + 1200]);
 }

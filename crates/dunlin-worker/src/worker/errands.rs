@@ -7,7 +7,7 @@ use tokio::net::TcpStream;
 
 use super::{Event, Worker};
 use crate::launch::{Guest, Instruction};
-use crate::sockets::listener_under;
+use crate::sockets::listeners_under;
 use crate::terminals::TerminalId;
 
 impl Worker<'_> {
@@ -78,12 +78,14 @@ impl Worker<'_> {
         let launcher = self.launchers.pid_of(attempt).ok_or_else(|| has_ended(attempt))?;
         let (dial, events) = (self.links.dial_back(errand), self.events.clone());
         let relayed = async move {
-            let address = tokio::task::spawn_blocking(move || listener_under(launcher, port))
+            let all = tokio::task::spawn_blocking(move || listeners_under(launcher))
                 .await
-                .ok()
-                .flatten();
-            let address = address
-                .ok_or_else(|| format!("nothing in job {} listens on port {port}", attempt.job))?;
+                .unwrap_or_default();
+            let address = *all.get(&port).ok_or_else(|| {
+                let others = Vec::from_iter(all.keys().take(5).map(u16::to_string)).join(", ");
+                let instead = if others.is_empty() { "" } else { ", but on " };
+                format!("nothing in job {} listens on port {port}{instead}{others}", attempt.job)
+            })?;
             let stream = if is_probe { None } else { Some(TcpStream::connect(address).await) };
             let stream = stream
                 .transpose()

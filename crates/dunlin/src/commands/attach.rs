@@ -42,9 +42,7 @@ pub(super) async fn forward(
     let (mut job, target) = (session.job(job, Duration::ZERO).await?, session.target().clone());
     let id = job.id;
     anyhow::ensure!(!job.state.has_ended(), "job {id} has already ended");
-    warn(&format!(
-        "waiting for job {id} to listen; Ctrl-C stops forwarding, and leaves it running"
-    ));
+
     session.begin_following();
     let until_end = async {
         while !job.state.has_ended() {

@@ -190,7 +190,7 @@ pub(super) fn server(options: ServerOptions) -> anyhow::Result<()> {
         return Err(anyhow!("only root can run a --shared server").context(BadInput));
     }
     if options.rehearse {
-        return Ok(());
+        return Ok(dunlin_api::restart::say_ready()?);
     }
     if options.on_demand {
         dunlin_worker::daemonize()?;
@@ -242,7 +242,7 @@ pub(super) fn dispatcher(options: DispatcherOptions) -> anyhow::Result<()> {
     let needed = "a dispatcher shares the server's store in PostgreSQL; give --store";
     settings.server.store.as_ref().context(needed).context(BadInput)?;
     if options.rehearse {
-        return Ok(());
+        return Ok(dunlin_api::restart::say_ready()?);
     }
     let log = settings.log;
     let dispatcher = Server::open_dispatcher(locate::home()?, settings)?;

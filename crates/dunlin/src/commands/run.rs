@@ -9,7 +9,7 @@ use dunlin_api::tunnel::{End, Tunnel};
 use dunlin_api::{Job, Reason, Stream, Submission};
 use dunlin_core::{JobId, JobState};
 use dunlin_worker::die_of;
-use nix::sys::signal::Signal::{self, SIGINT, SIGTERM};
+use nix::sys::signal::Signal::{self, SIGHUP, SIGINT, SIGTERM};
 use tokio::signal::unix::{self, SignalKind, signal};
 
 use crate::cli::Format;
@@ -71,7 +71,7 @@ pub(crate) async fn attend(
         return attend_on_terminal(session, submission, forwards).await;
     }
     // Listen first, so that no Ctrl-C can leave a job behind.
-    let mut interrupts = Interrupts::listen()?;
+    let mut interrupts = Interrupts::listen(submission.interactive)?;
     let job = tokio::select! {
         job = send(&mut session, submission, SHORTEST_PAUSE) => job?,
         signal = interrupts.second() => die_of(signal),
@@ -96,6 +96,8 @@ pub(crate) async fn attend(
     };
     if followed.as_ref().is_err_and(exit::is_broken_pipe) {
         cancel(id).await?;
+    } else if followed.is_err() && submission.interactive {
+        cancel(id).await.ok();
     }
     let job = followed.map_err(|error| error.context(format!("stopped following job {id}")))?;
 
@@ -184,14 +186,17 @@ async fn cancel(id: JobId) -> anyhow::Result<()> {
 struct Interrupts {
     interrupt: unix::Signal,
     terminate: unix::Signal,
+    /// Nobody is left to work in an interactive job. Any other runs on.
+    hang_up: Option<unix::Signal>,
     first: Option<Signal>,
 }
 
 impl Interrupts {
-    fn listen() -> io::Result<Self> {
+    fn listen(is_interactive: bool) -> io::Result<Self> {
         Ok(Self {
             interrupt: signal(SignalKind::interrupt())?,
             terminate: signal(SignalKind::terminate())?,
+            hang_up: is_interactive.then(|| signal(SignalKind::hangup())).transpose()?,
             first: None,
         })
     }
@@ -204,10 +209,20 @@ impl Interrupts {
 
     async fn second(&mut self) -> Signal {
         self.first().await;
-        self.next().await
+        // A closed terminal's hang-up can come both from the kernel and from the shell.
+        loop {
+            match self.next().await {
+                SIGHUP => {}
+                signal => return signal,
+            }
+        }
     }
 
     async fn next(&mut self) -> Signal {
-        tokio::select! { _ = self.interrupt.recv() => SIGINT, _ = self.terminate.recv() => SIGTERM }
+        tokio::select! {
+            _ = self.interrupt.recv() => SIGINT,
+            _ = self.terminate.recv() => SIGTERM,
+            Some(()) = async { self.hang_up.as_mut()?.recv().await } => SIGHUP,
+        }
     }
 }

@@ -21,6 +21,7 @@ use crate::session::Session;
 
 /// Between looks at whether the job listens yet.
 const PROBE_PERIOD: Duration = Duration::from_millis(200);
+const PROBES_IN_SILENCE: u32 = 10;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Forward {
@@ -99,7 +100,13 @@ impl Far {
     /// It waits for the job to listen before it takes the same number here, since the job may be on
     /// this very machine.
     async fn serve(mut self, named: Option<TcpListener>) -> anyhow::Result<()> {
-        while self.open(true).await?.is_err() {
+        let (mut last, mut times) = (String::new(), 0);
+        while let Err(refusal) = self.open(true).await? {
+            let cause = in_words(&refusal);
+            (times, last) = (if cause == last { times + 1 } else { 0 }, cause);
+            if times == PROBES_IN_SILENCE {
+                say(&format!("waiting to forward: {last}"));
+            }
             sleep(PROBE_PERIOD).await;
         }
         let listener = match named {

@@ -1,6 +1,7 @@
 //! Our own terminal, if we have one.
 
 use std::io::{self, IsTerminal, Read};
+use std::time::Duration;
 
 use dunlin_api::tunnel::{Frame, Terminal};
 use nix::sys::termios::{SetArg, Termios, cfmakeraw, tcgetattr, tcsetattr};
@@ -8,6 +9,8 @@ use tokio::sync::mpsc::{Receiver, channel};
 
 /// Ctrl-D.
 const END_OF_FILE: u8 = 4;
+const FIRST_PAUSE: Duration = Duration::from_millis(20);
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
 /// What a pipe gives is not echoed, and what a pipe takes has no carriage returns added.
 pub(crate) fn our_terminal() -> Terminal {
@@ -26,13 +29,16 @@ pub(crate) fn our_terminal() -> Terminal {
 pub(super) fn keys() -> Receiver<Vec<u8>> {
     let (typed, keys) = channel(1);
     std::thread::spawn(move || {
-        let (mut bytes, mut is_mid_line) = (vec![0; Frame::MAX_DATA_BYTES], false);
-        while let Ok(length @ 1..) = io::stdin().read(&mut bytes) {
-            is_mid_line = bytes[length - 1] != b'\n';
-            typed.blocking_send(bytes[..length].into())?;
+        let mut bytes = vec![0; Frame::MAX_DATA_BYTES];
+        while let Ok(length @ 1..) = io::stdin().read(&mut bytes)
+            && typed.blocking_send(bytes[..length].into()).is_ok()
+        {}
+        // A pipe ends for every reader. A terminal's end is for one, and is lost if its mode changes.
+        let mut pause = FIRST_PAUSE;
+        while typed.blocking_send(vec![END_OF_FILE]).is_ok() {
+            std::thread::sleep(pause);
+            pause = LONGEST_PAUSE.min(pause * 2);
         }
-        // The first only ends the line.
-        typed.blocking_send(vec![END_OF_FILE; 1 + usize::from(is_mid_line)])
     });
     keys
 }

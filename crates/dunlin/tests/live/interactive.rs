@@ -34,6 +34,15 @@ fn input_output_and_the_exit_pass_through_a_terminal() {
         ran.stdout
     );
     assert_eq!(lab.dunlin("run --pty -- echo quick").succeeds(), "quick\n");
+    // Its line editor changes the terminal's mode, after the input has ended.
+    assert!(
+        lab.script("run --pty", "sleep 0.1; bash --norc")
+            .stdin(Stdio::null())
+            .output()
+            .unwrap()
+            .status
+            .success()
+    );
     lab.dunlin("run --pty -- no-such-program").fails(127, "command not found");
     lab.dunlin("run --pty --time 0.2s -- sleep 600").fails(124, "timeout");
     lab.dunlin("run --pty --array 1-2 -- true").fails(2, "cannot be used with");
@@ -47,6 +56,18 @@ fn a_signal_to_the_client_goes_to_the_foreground() {
     lab.lines("screen", 1);
     kill(pid_of(&run), Signal::SIGINT).unwrap();
     assert_eq!(run.0.wait().unwrap().code(), Some(9));
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn a_forward_says_where_the_job_listens_instead_and_a_hang_up_ends_the_job() {
+    let lab = Sandbox::new();
+    let mut run = lab.script("run --forward 1", "exec python3 -m http.server 0 --bind 127.0.0.1");
+    let run =
+        Background(run.stderr(std::fs::File::create(lab.path("told")).unwrap()).spawn().unwrap());
+    eventually("it is told", || lab.read("told").contains("listens on port 1, but on "));
+    kill(pid_of(&run), Signal::SIGHUP).unwrap();
+    lab.reaches(1, "cancelled");
 }
 
 #[test]

@@ -36,6 +36,14 @@ fn each_event_comes_in_order_and_a_name_stays_data() {
 }
 
 #[test]
+fn a_job_that_fails_as_it_is_submitted_is_told_of() {
+    let lab = Sandbox::with(RECORDER);
+    lab.run("", "false");
+    lab.submit("--after last --notify end,fail", "true");
+    assert_eq!(kinds(&lab, 2), ["fail", "end"]);
+}
+
+#[test]
 fn an_event_outlasts_a_server_that_is_killed_while_its_command_runs() {
     let lab = Sandbox::with(
         "notify.command = 'echo $$ >> tries; [ -e go ] || exec sleep 600; cat >> events'",

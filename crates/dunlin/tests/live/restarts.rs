@@ -63,6 +63,8 @@ fn a_binary_or_settings_that_could_not_take_over_are_refused_and_nothing_changes
     ["restart --server", &worker]
         .into_iter()
         .for_each(|words| lab.dunlin(words).fails(1, "a broken release"));
+    lab.write_program("dunlin", "#!/bin/sh");
+    lab.dunlin(&worker).fails(1, "it is not Dunlin");
     lab.dunlin("restart nobody").fails(2, "no worker called");
     assert_eq!(lab.status()["workers"][0]["started"], before["workers"][0]["started"]);
 

@@ -51,7 +51,7 @@ fn a_job_gets_the_model_and_memory_that_it_asks_for() {
         ["0", "0", "1", "1", "1,0"].map(|devices| format!("{devices} PCI_BUS_ID\n"))
     );
     lab.run("--gpus h100:2", "true")
-        .fails(1, "they have NVIDIA H100 80GB HBM3 with 80G, Tesla T4 with 15G");
+        .fails(1, "they have 1 × NVIDIA H100 80GB HBM3 with 80G, 1 × Tesla T4 with 15G");
     lab.run("--gpu-mem 81G", "true").fails(1, "1 GPU (81G), which no one worker has");
     lab.run("--gpus h100:two", "true").fails(2, "MODEL:COUNT");
 }
