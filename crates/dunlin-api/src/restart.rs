@@ -4,12 +4,15 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Command, Output, Stdio};
 use std::sync::OnceLock;
 use std::time::Duration;
 
 use nix::sys::signal::{SigSet, Signal};
+use nix::unistd::Pid;
+use tokio::process::Child;
 use tokio::signal::unix::{self, SignalKind, signal};
+use tokio::time::timeout;
 
 /// It asks a server or a worker to restart.
 const SIGNAL: Signal = Signal::SIGUSR2;
@@ -51,25 +54,21 @@ pub fn say_ready() -> io::Result<()> {
 }
 
 impl Invocation {
-    /// Has the binary check its settings and whatever it is left, and exit. Says what is wrong.
-    pub async fn rehearse(&self, more: Option<String>) -> Result<(), String> {
+    /// Has the binary check its settings and whatever it is left, and exit. Returns its pid, and then what is wrong.
+    pub fn rehearse(
+        &'static self,
+        more: Option<String>,
+    ) -> (Option<Pid>, impl Future<Output = Result<(), String>>) {
         let mut command = tokio::process::Command::from(self.command(more));
-        let output = command.arg("--rehearse").stdin(Stdio::null()).kill_on_drop(true).output();
-        let cause = match tokio::time::timeout(REHEARSAL_PATIENCE, output).await {
-            Ok(Ok(output)) if output.status.success() => {
-                match String::from_utf8_lossy(&output.stdout).contains(READY) {
-                    true => return Ok(()),
-                    false => "it is not Dunlin".into(),
-                }
-            }
-            Ok(Ok(output)) if output.stderr.is_empty() => output.status.to_string(),
-            Ok(Ok(output)) => {
-                String::from_utf8_lossy(&output.stderr).trim().replace("dunlin: ", "")
-            }
-            Ok(Err(error)) => error.to_string(),
-            Err(_) => "it hangs".into(),
-        };
-        Err(self.complaint(cause))
+        command
+            .arg("--rehearse")
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
+        let child = command.kill_on_drop(true).spawn();
+        let pid =
+            child.as_ref().ok().and_then(|child| Some(Pid::from_raw(child.id()?.cast_signed())));
+        (pid, async { verdict(child).await.map_err(|cause| self.complaint(cause)) })
     }
 
     /// It returns only if that fails.
@@ -92,5 +91,17 @@ impl Invocation {
 
     fn complaint(&self, cause: String) -> String {
         format!("{} can't take over, so nothing has changed: {cause}", self.program.display())
+    }
+}
+
+async fn verdict(child: io::Result<Child>) -> Result<(), String> {
+    let output = timeout(REHEARSAL_PATIENCE, async { child?.wait_with_output().await });
+    let Output { status, stdout, stderr } =
+        output.await.map_err(|_| "it hangs")?.map_err(|error| error.to_string())?;
+    match status.success() {
+        true if String::from_utf8_lossy(&stdout).contains(READY) => Ok(()),
+        true => Err("it is not Dunlin".into()),
+        false if stderr.is_empty() => Err(status.to_string()),
+        false => Err(String::from_utf8_lossy(&stderr).trim().replace("dunlin: ", "")),
     }
 }

@@ -83,7 +83,7 @@ pub enum Frame {
         rows: u16,
         columns: u16,
     },
-    /// For the process group in the foreground.
+    /// For the process group in the foreground: SIGINT, SIGQUIT or SIGTSTP.
     Signal(u8),
     /// The last: the status that a shell would give and, if the command could not start, why not.
     Exit(u8, String),

@@ -1,6 +1,7 @@
 //! Passing a request on to the process that can serve it, so that a client may ask any of them.
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use axum::body::{Body, Bytes};
 use axum::extract::Request;
@@ -13,14 +14,16 @@ use dunlin_api::tls::SERVER_NAME;
 use dunlin_api::tunnel::Line;
 use dunlin_api::{ApiError, ClientError, ErrorKind, HttpSender, Token, dial_http};
 use hyper::upgrade::OnUpgrade;
-use tokio::io::copy_bidirectional;
+use tokio::io::{AsyncWriteExt, copy_bidirectional};
 use tokio::sync::Mutex;
+use tokio::time::timeout;
 
 use crate::caller::{Caller, ON_BEHALF_HEADER};
 use crate::routes::{Rejection, switch};
 
 /// From a standby to the server, and on to a dispatcher.
 const MAX_HOPS: u8 = 2;
+const FAREWELL_PATIENCE: Duration = Duration::from_secs(10);
 
 pub(crate) struct Forwarder {
     token: Token,
@@ -63,7 +66,9 @@ impl Forwarder {
             let line = line.with_header(ON_BEHALF_HEADER, &serde_urlencoded::to_string(caller)?);
             return match line.upgrade(target, body.into()).await {
                 Ok(mut far) => Ok(switch(upgrade, async move |mut near| {
-                    drop(copy_bidirectional(&mut near, &mut far).await)
+                    copy_bidirectional(&mut near, &mut far).await.ok();
+                    // This tells the server that it is not we who have gone.
+                    timeout(FAREWELL_PATIENCE, far.shutdown()).await.ok();
                 })),
                 Err(ClientError::Api(refusal)) if refusal.kind != ErrorKind::Stopping => {
                     Ok(Rejection(refusal).into_response())

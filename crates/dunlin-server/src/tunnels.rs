@@ -35,6 +35,8 @@ pub(crate) struct Visit {
 }
 
 enum Broken {
+    /// It was closed in good order.
+    End,
     Source,
     Sink,
 }
@@ -68,7 +70,7 @@ impl Visit {
             if let End::Port { .. } = self.tunnel.to {
                 return tokio::io::copy_bidirectional(&mut client, &mut worker).await.is_ok();
             }
-            outlasts_worker(client, worker).await
+            outlasts_worker(client, worker, self.caller.hops > 0).await
         };
         self.is_spared =
             tokio::select! { is_there = relayed => is_there, () = self.until_revoked() => false };
@@ -199,13 +201,17 @@ impl State {
     }
 }
 
-/// Relays a terminal. Returns whether the client was still there when the worker's end closed.
-async fn outlasts_worker(client: Pipe, worker: Pipe) -> bool {
+/// Relays a terminal. Returns whether the client may still be there when it ends. A standby or a
+/// dispatcher that `is_between` closes in good order if the client goes, and otherwise has itself gone.
+async fn outlasts_worker(client: Pipe, worker: Pipe, is_between: bool) -> bool {
     let ((mut typed, mut shown), (mut from_worker, mut to_worker)) =
         (tokio::io::split(client), tokio::io::split(worker));
     let is_there = tokio::select! {
-        Broken::Source = pump(&mut typed, &mut to_worker) => false,
-        broken = pump(&mut from_worker, &mut shown) => matches!(broken, Broken::Source),
+        biased;
+        broken @ (Broken::End | Broken::Source) = pump(&mut typed, &mut to_worker) => {
+            is_between && matches!(broken, Broken::Source)
+        }
+        broken = pump(&mut from_worker, &mut shown) => is_between || !matches!(broken, Broken::Sink),
     };
     if is_there && shown.shutdown().await.is_ok() {
         // To close with input unread would reset the connection, and could cost the last of the output.
@@ -216,10 +222,12 @@ async fn outlasts_worker(client: Pipe, worker: Pipe) -> bool {
 
 async fn pump(from: &mut (impl AsyncRead + Unpin), to: &mut (impl AsyncWrite + Unpin)) -> Broken {
     let mut bytes = vec![0; 16 << 10];
-    while let Ok(length @ 1..) = from.read(&mut bytes).await {
-        if to.write_all(&bytes[..length]).await.is_err() || to.flush().await.is_err() {
-            return Broken::Sink;
+    loop {
+        match from.read(&mut bytes).await {
+            Ok(0) => return Broken::End,
+            Ok(length) if to.write_all(&bytes[..length]).await.and(to.flush().await).is_ok() => {}
+            Ok(_) => return Broken::Sink,
+            Err(_) => return Broken::Source,
         }
     }
-    Broken::Source
 }

@@ -228,8 +228,8 @@ impl Launchers {
     }
 
     /// Clears up after a launcher that died, and says which attempt went with it. Any child of
-    /// ours but the launchers and the `shaper` is its orphan.
-    pub(crate) fn bury(&mut self, pid: Pid, shaper: Option<Pid>) -> Option<AttemptId> {
+    /// ours but the launchers and the `spared` is its orphan.
+    pub(crate) fn bury(&mut self, pid: Pid, spared: &[Option<Pid>]) -> Option<AttemptId> {
         let attempt = self.release(pid);
         self.idle.retain(|idle| *idle != pid);
         self.all.remove(&pid);
@@ -238,7 +238,7 @@ impl Launchers {
         loop {
             let orphans: Vec<_> = children(Pid::this())
                 .into_iter()
-                .filter(|child| !self.all.contains_key(child) && Some(*child) != shaper)
+                .filter(|child| !self.all.contains_key(child) && !spared.contains(&Some(*child)))
                 .collect();
             if orphans.is_empty() {
                 return attempt;

@@ -66,6 +66,13 @@ pub(crate) fn resize(terminal: BorrowedFd, rows: u16, columns: u16) {
     unsafe { libc::ioctl(terminal.as_raw_fd(), libc::TIOCSWINSZ, &raw const size) };
 }
 
+/// Linux sends only those that a key could: SIGINT, SIGQUIT and SIGTSTP. With `killpg`, a root worker
+/// could hit another user's group that has been given a dead one's number.
+pub(crate) fn signal_foreground(master: BorrowedFd, number: u8) {
+    // SAFETY: the request takes the number itself.
+    unsafe { libc::ioctl(master.as_raw_fd(), libc::TIOCSIG, libc::c_ulong::from(number)) };
+}
+
 /// An ignored signal stays ignored across `exec`, so a `nohup` or `&` above the server would
 /// otherwise reach every task.
 pub(crate) fn restore_default_signals() {
@@ -213,7 +220,7 @@ fn become_program(child: &Child) -> ! {
             // A change of user would clear it.
             && libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL) != -1
             && exec.stdio.iter().zip(0..).all(|(from, to)| libc::dup2(from.as_raw_fd(), to) != -1)
-&& (!exec.has_terminal || libc::ioctl(0, libc::TIOCSCTTY, 0) != -1);
+            && (!exec.has_terminal || libc::ioctl(0, libc::TIOCSCTTY, 0) != -1);
         if prepared {
             let mut none = MaybeUninit::uninit();
             libc::sigemptyset(none.as_mut_ptr());

@@ -65,9 +65,15 @@ type Files = Vec<(bool, PathBuf)>;
 /// What a restart in place carries over. The server says how much of each file it has.
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Legacy {
-    /// With whether the attempt has ended.
-    open: Vec<(AttemptId, Files, bool)>,
+    open: Vec<Inherited>,
     failures: Vec<(AttemptId, String)>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Inherited {
+    attempt: AttemptId,
+    files: Files,
+    has_ended: bool,
 }
 
 impl Uploads {
@@ -105,7 +111,11 @@ impl Uploads {
             open: self
                 .open
                 .iter()
-                .map(|(id, it)| (*id, it.files.clone(), *it.has_ended.borrow()))
+                .map(|(id, it)| Inherited {
+                    attempt: *id,
+                    files: it.files.clone(),
+                    has_ended: *it.has_ended.borrow(),
+                })
                 .collect(),
             failures: self.failures.clone().into_iter().collect(),
         }
@@ -113,7 +123,7 @@ impl Uploads {
 
     pub(crate) fn inherit(&mut self, Legacy { open, failures }: Legacy) {
         self.failures.extend(failures);
-        for (attempt, files, has_ended) in open {
+        for Inherited { attempt, files, has_ended } in open {
             self.follow(attempt, files);
             if has_ended {
                 self.note_exit(attempt, None);

@@ -42,7 +42,8 @@ impl Submission {
         self.check_features()?;
         self.check_gang()?;
         self.check_gpus()?;
-        self.check_company()?;
+        self.check_interactive()?;
+        self.check_notify()?;
         self.check_expansion()?;
         self.accept_batch()?;
         for jobs in [&mut self.after, &mut self.after_any] {
@@ -204,8 +205,7 @@ impl Submission {
         Ok(())
     }
 
-    /// What goes with someone working in it, or waiting for news of it.
-    fn check_company(&self) -> Result<(), ApiError> {
+    fn check_interactive(&self) -> Result<(), ApiError> {
         let is_many = self.array.is_some() || self.lines.is_some() || self.gang;
         require!(
             !((self.interactive || self.terminal.is_some()) && (is_many || self.preemptible)),
@@ -216,6 +216,10 @@ impl Submission {
                 || self.retries == 0 && self.output.is_none() && self.error.is_none(),
             "a job on a terminal runs once, and has no files for its output"
         );
+        Ok(())
+    }
+
+    fn check_notify(&self) -> Result<(), ApiError> {
         require!(
             self.notify.is_empty()
                 || self.env.get(NOTIFY_VARIABLE).is_some_and(|it| !it.trim().is_empty()),

@@ -4,7 +4,7 @@
 use std::mem;
 
 use super::{Node, NodeEffects, give_back};
-use crate::{AttemptId, Displacement, Grant, Instant, Resources};
+use crate::{Admission, AttemptId, Displacement, Grant, Instant, Resources};
 
 impl<C: Clone> Node<C> {
     /// Nobody is displaced for a task that would not fit even so.
@@ -17,7 +17,7 @@ impl<C: Clone> Node<C> {
         out: &mut NodeEffects<C>,
     ) {
         for task in grant.tasks.clone() {
-            let Some(victims) = self.fewest_victims(candidates, &grant.request) else {
+            let Some(victims) = self.fewest_victims(candidates, grant) else {
                 give_back(grant.job, task..grant.tasks.end, out);
                 break;
             };
@@ -50,17 +50,13 @@ impl<C: Clone> Node<C> {
         mem::take(&mut self.claims)
     }
 
-    fn fewest_victims(
-        &self,
-        candidates: &[AttemptId],
-        request: &Resources,
-    ) -> Option<Vec<AttemptId>> {
+    fn fewest_victims(&self, candidates: &[AttemptId], grant: &Grant<C>) -> Option<Vec<AttemptId>> {
         let enough =
-            (0..=candidates.len()).find(|count| self.would_fit(&candidates[..*count], request))?;
+            (0..=candidates.len()).find(|count| self.would_fit(&candidates[..*count], grant))?;
         let mut victims = candidates[..enough].to_vec();
         for place in (0..enough).rev() {
             let spared = victims.remove(place);
-            if !self.would_fit(&victims, request) {
+            if !self.would_fit(&victims, grant) {
                 victims.push(spared);
             }
         }
@@ -68,11 +64,18 @@ impl<C: Clone> Node<C> {
     }
 
     /// After the earlier claims, once these attempts and those that are ending anyway have gone.
-    fn would_fit(&self, victims: &[AttemptId], request: &Resources) -> bool {
+    fn would_fit(
+        &self,
+        victims: &[AttemptId],
+        Grant { request, admission, .. }: &Grant<C>,
+    ) -> bool {
         let going =
             || self.running.iter().filter(|(id, run)| run.is_ending() || victims.contains(id));
         let mut booked = self.room.booked.clone();
         going().for_each(|(_, run)| booked -= &run.booking());
+        if let Admission::Express { cpus } = admission {
+            booked -= &Resources::cpus((*cpus).into());
+        }
         let gpus = &self.cold.gpus;
         let mut usable = gpus.usable(going().flat_map(|(_, run)| run.gpus.iter().copied()));
         let mut requests = self.claims.iter().map(|claim| &claim.request).chain([request]);

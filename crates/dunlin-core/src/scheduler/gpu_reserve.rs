@@ -13,7 +13,8 @@ use super::workers::Worker;
 use super::{Refusal, Scheduler, Wait};
 use crate::tyrex::Tyrex;
 use crate::{
-    AttemptId, Displacement, Instant, JobId, JobSpec, Order, Placement, Resources, WorkerId,
+    Admission, AttemptId, Displacement, Instant, JobId, JobSpec, MilliCpus, Order, Placement,
+    Resources, WorkerId,
 };
 
 /// After a node has returned such a grant. It knows of things that the books don't, such as which
@@ -27,6 +28,9 @@ struct Seat {
     from: Instant,
     /// In the order that they are to go.
     candidates: Vec<AttemptId>,
+    /// Whole CPUs by which the express lane has overbooked the worker. The job takes the place of
+    /// those that it displaces, and so doesn't wait for the lane to empty.
+    over: MilliCpus,
 }
 
 impl Worker {
@@ -76,6 +80,9 @@ impl Scheduler {
             }
             self.grant(job, seat.worker, Placement::Reserve);
             if let Some((_, Order::Grant(grant))) = self.out.orders.last_mut() {
+                if seat.over.0 > 0 {
+                    grant.admission = Admission::Express { cpus: (seat.over.0 / 1000) as u32 };
+                }
                 let (candidates, grace) = (seat.candidates, self.rules.gpu.grace);
                 grant.displaces = Some(Displacement { candidates, grace }.into());
             }
@@ -207,6 +214,8 @@ impl Scheduler {
                 ));
             }
         }
+        // Once the queue has been served, its first job can be waiting only for short ones that run.
+        let first = first.filter(|_| !may_displace || of_short.gpus > 0);
         if of_short.gpus + request.gpus > worker.capacity.gpu_reserve()
             || first.is_some_and(|first| {
                 first.id != job.id && self.would_starve(first, worker, &of_short, request)
@@ -215,21 +224,31 @@ impl Scheduler {
             return None;
         }
         if worker.has_room_for(request) {
-            let seat = Seat { worker: worker.id, from: self.now, candidates: Vec::new() };
+            let seat = Seat {
+                worker: worker.id,
+                from: self.now,
+                candidates: Vec::new(),
+                over: MilliCpus(0),
+            };
             return (self.room_in_plan(job, worker.id, false) > 0).then_some(seat);
         }
         // The smallest go first, and then the youngest.
         borrowers.sort_by_key(|(from, attempt, booked)| (*from, booked.gpus, Reverse(*attempt)));
-        let mut freed = Resources::default();
-        let (from, ..) = *borrowers.iter().find(|(.., booked)| {
-            freed += booked;
-            request.fits_beside(&worker.booked.minus(&freed), &worker.capacity)
+        let lane = self.auto.as_ref().map_or(MilliCpus(0), |auto| auto.lane(worker.id).size);
+        let excess = MilliCpus(worker.booked.cpus.0.saturating_sub(worker.capacity.cpus.0));
+        let (over, mut freed) =
+            (excess.rounded_up().min(MilliCpus(lane.0 / 1000 * 1000)), Resources::default());
+        let booked = worker.booked.minus(&Resources { cpus: over, ..Resources::default() });
+        let (from, ..) = *borrowers.iter().find(|(.., held)| {
+            freed += held;
+            request.fits_beside(&booked.minus(&freed), &worker.capacity)
         })?;
         let candidates = borrowers.iter().filter(|it| it.0 <= from).map(|it| it.1).collect();
         self.spares_promises(job, worker, &freed).then_some(Seat {
             worker: worker.id,
             from,
             candidates,
+            over,
         })
     }
 

@@ -25,7 +25,7 @@ pub enum SettingsError {
     Value { key: String, cause: String },
 }
 
-const KEYS: [&str; 78] = [
+const KEYS: [&str; 79] = [
     "credits.cap",
     "credits.rate",
     "express.share",
@@ -66,6 +66,7 @@ const KEYS: [&str; 78] = [
     "server.key",
     "server.listen",
     "server.metrics",
+    "server.notify",
     "server.output",
     "server.rate",
     "server.store",
@@ -174,6 +175,7 @@ impl Settings {
             "server.key" => self.server.key = Some(value.into()),
             "server.listen" => self.server.listen = Some(word(value)?),
             "server.metrics" => self.server.metrics = Some(word(value)?),
+            "server.notify" => self.server.notify = value.parse()?,
             "server.output" => self.server.output = value.parse()?,
             "server.rate" => self.server.rate = value.parse().map_err(not_a_count)?,
             "server.store" => self.server.store = Some(value.into()),

@@ -63,6 +63,8 @@ pub struct ServerSettings {
     pub output: Bytes,
     /// Requests in a second, from each user who is no administrator.
     pub rate: NonZeroU32,
+    /// Whether users may have their commands run here, to notify them.
+    pub notify: bool,
 }
 
 /// What only a replay needs to be told, since a live cluster has it from the world.
@@ -150,6 +152,7 @@ impl Default for Settings {
                 certificate: None,
                 key: None,
                 output: Bytes(256 << 20),
+                notify: true,
                 rate: const { NonZeroU32::new(1000).unwrap() },
             },
             users: Allowances::default(),

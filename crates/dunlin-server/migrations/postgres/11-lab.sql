@@ -7,6 +7,6 @@ CREATE INDEX attempts_with_gpus ON attempts (ended) WHERE gpus IS NOT NULL;
 CREATE TABLE notifications (
     job BIGINT, number BIGINT, event TEXT NOT NULL, topic TEXT, body TEXT,
     failures BIGINT NOT NULL, due BIGINT, failure TEXT,
-    PRIMARY KEY (job, number)
+    owner TEXT NOT NULL, PRIMARY KEY (job, number)
 );
-CREATE INDEX notifications_by_due ON notifications (due) WHERE due IS NOT NULL
+CREATE INDEX notifications_by_due ON notifications (owner, due, number) WHERE due IS NOT NULL

@@ -19,6 +19,7 @@ CREATE TABLE notifications (
     failures INTEGER NOT NULL,
     due      INTEGER,          -- until it is delivered or given up
     failure  TEXT,             -- how the command last failed
+    owner    TEXT NOT NULL,    -- the job's, for the index
     PRIMARY KEY (job, number)
 ) STRICT;
-CREATE INDEX notifications_by_due ON notifications (due) WHERE due IS NOT NULL
+CREATE INDEX notifications_by_due ON notifications (owner, due, number) WHERE due IS NOT NULL

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use dunlin_api::{NOTIFY_VARIABLE, wall_clock};
+use dunlin_api::{ErrorKind, NOTIFY_VARIABLE, wall_clock};
+use dunlin_core::Instant;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::envoy::Mission;
 use crate::engine::Engine;
@@ -14,29 +16,51 @@ const AT_ONCE: usize = 4;
 const DEPTH: usize = 64;
 /// Before each try after the first.
 const PAUSES_SECONDS: [u64; 6] = [5, 30, 120, 600, 3600, 14_400];
+const STORE_PAUSE: Duration = Duration::from_secs(5);
+
+/// To drop it is to kill its command.
+pub(super) struct Courier {
+    owner: String,
+    _task: AbortOnDropHandle<()>,
+}
 
 impl State {
     /// Call it after each commit.
     pub(crate) fn send_couriers(&mut self, engine: &Engine) -> store::Result<()> {
-        let now = wall_clock();
-        if self.notifier.next_look.is_none_or(|at| at > now) || !self.is_active() {
+        if self.notifier.next_looks.is_empty() || !self.is_active() {
             return Ok(());
         }
-        let letters = self.store.letters(DEPTH)?;
-        self.notifier.next_look = None;
-        for letter in letters {
-            let theirs =
-                || self.notifier.under_way.iter().filter(|(.., owner)| *owner == letter.owner);
-            if letter.due > now {
-                self.notifier.next_look =
-                    self.notifier.next_look.into_iter().chain([letter.due]).min();
-            } else if theirs().count() < AT_ONCE && theirs().all(|(job, ..)| *job != letter.job) {
-                let mission = self.mission_for(&letter)?;
-                self.notifier.under_way.push((letter.job, letter.number, letter.owner.clone()));
-                tokio::spawn(deliver(engine.clone(), letter, mission));
-            }
+        let now = wall_clock();
+        let due = self.notifier.next_looks.iter().filter(|(_, at)| **at <= now);
+        for owner in Vec::from_iter(due.map(|(owner, _)| owner.clone())) {
+            match self.send_for(&owner, now, engine)? {
+                Some(next) => self.notifier.next_looks.insert(owner, next),
+                None => self.notifier.next_looks.remove(&owner),
+            };
         }
         Ok(())
+    }
+
+    /// Returns when to look again, unless that is when a command ends.
+    fn send_for(
+        &mut self,
+        owner: &str,
+        now: Instant,
+        engine: &Engine,
+    ) -> store::Result<Option<Instant>> {
+        let mut running = self.notifier.under_way.values().filter(|it| it.owner == owner).count();
+        for letter in self.store.letters(owner, if running < AT_ONCE { DEPTH } else { 0 })? {
+            if letter.due > now {
+                return Ok(Some(letter.due));
+            } else if running < AT_ONCE && !self.notifier.under_way.contains_key(&letter.job) {
+                let task =
+                    tokio::spawn(deliver(engine.clone(), letter, self.mission_for(&letter)?));
+                let courier = Courier { owner: owner.into(), _task: AbortOnDropHandle::new(task) };
+                self.notifier.under_way.insert(letter.job, courier);
+                running += 1;
+            }
+        }
+        Ok(None)
     }
 
     fn mission_for(&self, letter: &Letter) -> store::Result<Mission> {
@@ -63,13 +87,22 @@ async fn deliver(engine: Engine, letter: Letter, mission: Mission) {
         .get(failures as usize)
         .map(|pause| wall_clock() + Duration::from_secs(*pause));
     let note = move |state: &mut State| {
-        state.notifier.under_way.retain(|it| (it.0, it.1) != (job, number));
-        state.notifier.next_look = Some(wall_clock());
         state.must_be_active()?;
         match failure {
             None => Ok(state.store.note_delivered(&letter)?),
             Some(failure) => Ok(state.store.note_undelivered(&letter, &failure, again)?),
         }
     };
-    engine.force(note, |_, ()| Ok(())).await.ok();
+    // On a full disk it stays under way, or it would be sent again and again.
+    while engine
+        .force(note.clone(), |_, ()| Ok(()))
+        .await
+        .is_err_and(|it| it.kind == ErrorKind::Storage)
+    {
+        tokio::time::sleep(STORE_PAUSE).await;
+    }
+    engine.tell(move |state| {
+        let ended = state.notifier.under_way.remove(&job);
+        state.notifier.next_looks.extend(ended.map(|it| (it.owner, Instant(0))));
+    });
 }

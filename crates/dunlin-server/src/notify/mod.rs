@@ -15,6 +15,7 @@ use dunlin_api::{ApiError, ErrorKind, Notification, Occasion, timestamp, wall_cl
 use dunlin_core::{Instant, JobId};
 use nix::unistd::geteuid;
 
+use self::couriers::Courier;
 pub use self::envoy::run_envoy;
 use crate::caller::Caller;
 use crate::state::{Fault, State};
@@ -24,10 +25,10 @@ use crate::store::{self, JobRow};
 pub(crate) struct Notifier {
     /// Of the unfinished jobs that ask for any.
     subscriptions: BTreeMap<JobId, Subscription>,
-    /// When the store is next to be looked at for those to deliver.
-    next_look: Option<Instant>,
-    /// Those whose commands are running: each one's job, number and owner.
-    under_way: Vec<(JobId, u32, String)>,
+    /// When the store is next to be looked at for each user's.
+    next_looks: BTreeMap<String, Instant>,
+    /// The jobs whose commands are running, one for each.
+    under_way: BTreeMap<JobId, Courier>,
 }
 
 struct Subscription {
@@ -47,11 +48,17 @@ pub(crate) struct Happening {
 impl Notifier {
     /// Commands that are running go on.
     pub(crate) fn forget(&mut self) {
-        (self.subscriptions, self.next_look) = (BTreeMap::new(), None);
+        self.subscriptions.clear();
+        self.next_looks.clear();
+    }
+
+    /// Kills the commands, which the next server runs again.
+    pub(crate) fn call_back(&mut self) {
+        self.under_way.clear();
     }
 
     pub(crate) fn has_work(&self) -> bool {
-        self.next_look.is_some() || !self.under_way.is_empty()
+        !self.next_looks.is_empty() || !self.under_way.is_empty()
     }
 }
 
@@ -59,6 +66,7 @@ impl State {
     /// A server that is not root can run a command only as itself.
     pub(crate) fn must_be_able_to_notify(&self, caller: &Caller) -> Result<(), ApiError> {
         let cause = match look_up(&caller.user, caller.gid) {
+            _ if !self.settings.server.notify => "its setting server.notify is off".into(),
             _ if caller.user == self.user => return Ok(()),
             Ok(_) if geteuid().is_root() => return Ok(()),
             Ok(_) => "it is not root".into(),
@@ -91,7 +99,8 @@ impl State {
     }
 
     pub(crate) fn restore_subscriptions(&mut self) -> store::Result<()> {
-        self.notifier.next_look = Some(Instant(0));
+        self.notifier.next_looks =
+            self.store.addressees()?.into_iter().map(|owner| (owner, Instant(0))).collect();
         self.store
             .notifying_jobs()?
             .into_iter()
@@ -112,7 +121,7 @@ impl State {
                     job: self.show(job).map_err(Fault::into_store_error)?,
                 };
                 self.store.add_notification(number, &topic, &notification, now)?;
-                self.notifier.next_look = Some(now);
+                self.notifier.next_looks.insert(notification.job.user, now);
             }
             if occasion == Occasion::End {
                 self.notifier.subscriptions.remove(&job);

@@ -19,9 +19,9 @@ impl Happening {
         Self { job, occasion, topic: occasion.to_string(), words: words.into() }
     }
 
-    /// One that is told once for each `detail`.
-    fn about(self, detail: impl std::fmt::Debug) -> Self {
-        Self { topic: format!("{} {detail:?}", self.occasion), ..self }
+    /// One that is told once for each `detail`, which is stored.
+    fn about(self, detail: impl std::fmt::Display) -> Self {
+        Self { topic: format!("{} {detail}", self.occasion), ..self }
     }
 }
 
@@ -127,5 +127,9 @@ fn of_result(Ended { attempt, outcome, .. }: &Ended, records: &[Record]) -> Opti
         _ => return None,
     };
     let happening = Happening::new(job, occasion, &words);
-    Some(if occasion == Occasion::Limit { happening.about(words) } else { happening.about(number) })
+    Some(if occasion == Occasion::Limit {
+        happening.about(Ending::from(outcome.clone()).reason)
+    } else {
+        happening.about(number)
+    })
 }

@@ -53,7 +53,7 @@ pub(super) async fn stop(
     Ok(Json(engine.force(stop, |_, ()| Ok(())).await?))
 }
 
-/// Have a worker, or the server that is asked, become the binary that is now on its disk. Tasks keep
+/// Have a worker, or the active server, become the binary that is now on its disk. Tasks keep
 /// running. For a worker, the answer comes once it is back. For administrators.
 #[utoipa::path(post, path = "/v1/restart", responses((status = OK, description = "Success")))]
 pub(super) async fn restart(
@@ -64,7 +64,10 @@ pub(super) async fn restart(
     caller.must_administer()?;
     match worker {
         Some(name) => restart_worker(engine, name).await?,
-        None => restart_server(engine).await?,
+        None => {
+            engine.read(|_| Ok(())).await?;
+            restart_server(engine).await?
+        }
     }
     Ok(Json(()))
 }

@@ -97,7 +97,8 @@ impl Store {
             for sql in [
                 "DELETE FROM attempts WHERE job = ?",
                 "DELETE FROM tasks WHERE job = ?",
-                "DELETE FROM lines WHERE job = ?", "DELETE FROM notifications WHERE job = ?",
+                "DELETE FROM lines WHERE job = ?",
+                "DELETE FROM notifications WHERE job = ?",
                 "DELETE FROM promises WHERE job = ?",
                 "DELETE FROM progress WHERE job = ?",
                 "DELETE FROM environments WHERE id = (SELECT environment FROM jobs WHERE id = ?1)

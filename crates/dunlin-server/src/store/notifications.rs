@@ -10,11 +10,11 @@ use super::values::{Json, Word, values};
 use super::{Result, Store};
 
 /// One that is still to be delivered.
-#[derive(Clone, Debug)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct Letter {
     pub(crate) job: JobId,
     pub(crate) number: u32,
-    pub(crate) owner: String,
+
     pub(crate) failures: u32,
     pub(crate) due: Instant,
 }
@@ -32,8 +32,11 @@ impl Store {
         it: &Notification,
         due: Instant,
     ) -> Result<()> {
-        let sql = "INSERT INTO notifications VALUES (?, ?, ?, ?, ?, 0, ?, NULL)";
-        self.write(sql, values![it.job.id.0, number, Word(it.event), topic, Json(it), due.0])
+        let sql = "INSERT INTO notifications VALUES (?, ?, ?, ?, ?, 0, ?, NULL, ?)";
+        self.write(
+            sql,
+            values![it.job.id.0, number, Word(it.event), topic, Json(it), due.0, &*it.job.user],
+        )
     }
 
     /// Those that the job has been told of.
@@ -46,20 +49,22 @@ impl Store {
         self.write("UPDATE notifications SET topic = NULL WHERE job = ?", values![job.0])
     }
 
-    /// The first so many of each user, by when they are due.
-    pub(crate) fn letters(&self, per_user: usize) -> Result<Vec<Letter>> {
-        let sql = "SELECT job, number, owner, failures, due FROM (
-                       SELECT job, number, owner, failures, due,
-                              row_number() OVER (PARTITION BY owner ORDER BY due, number) AS place
-                       FROM notifications JOIN jobs ON id = job WHERE due IS NOT NULL
-                   ) AS letters WHERE place <= ? ORDER BY place";
-        self.rows(sql, values![per_user], |row| {
+    /// Those who have any still to be delivered.
+    pub(crate) fn addressees(&self) -> Result<Vec<String>> {
+        let sql = "SELECT DISTINCT owner FROM notifications WHERE due IS NOT NULL";
+        self.rows(sql, values![], |row| row.get(0))
+    }
+
+    /// The first so many, by when they are due.
+    pub(crate) fn letters(&self, owner: &str, most: usize) -> Result<Vec<Letter>> {
+        let sql = "SELECT job, number, failures, due FROM notifications
+                   WHERE owner = ? AND due IS NOT NULL ORDER BY due, number LIMIT ?";
+        self.rows(sql, values![owner, most], |row| {
             Ok(Letter {
                 job: JobId(row.get(0)?),
                 number: row.get(1)?,
-                owner: row.get(2)?,
-                failures: row.get(3)?,
-                due: Instant(row.get(4)?),
+                failures: row.get(2)?,
+                due: Instant(row.get(3)?),
             })
         })
     }

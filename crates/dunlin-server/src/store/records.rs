@@ -190,7 +190,9 @@ impl Store {
                 usage.map_or(0, |usage| micros(usage.cpu_wait)),
                 usage.map_or(0, |usage| usage.peak_cpus.0),
                 curve.map(|curve| Json(Vec::from_iter(curve.iter().copied().map(load_pair)))),
-                worker.0, gpus.map(|gpus| Json(Vec::from_iter(gpus.iter().map(gpu_column)))), displaced_by.map(|job| job.0),
+                worker.0,
+                gpus.map(|gpus| Json(Vec::from_iter(gpus.iter().map(gpu_column)))),
+                displaced_by.map(|job| job.0),
             ],
         )
     }

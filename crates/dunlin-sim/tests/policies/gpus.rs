@@ -246,3 +246,17 @@ fn short_jobs_are_expected_to_have_the_reserve_in_turn() {
         .map(|job| cluster.scheduler().estimate(cluster.now(), job).unwrap().finish.0 / 1_000_000);
     assert_eq!(finishes, [300 + 30 + 600, 300 + 30 + 1200]);
 }
+
+#[test]
+fn under_every_policy_a_stream_of_tiny_tasks_does_not_shut_the_reserve() {
+    for policy in Policy::ALL {
+        let worker = Resources { gpus: 1, ..Resources::cpus(2) }.with_gpu_reserve(1);
+        let mut cluster = Cluster::new(under(policy), &[worker]);
+        cluster.add(preemptible(1, 1), takes(5000.0));
+        cluster.run_for(secs(400.0));
+        cluster.add(long(1000, 0), takes(0.02));
+        cluster.run_for(secs(2.0));
+        let test = cluster.add(short(1, 1), takes(1.0));
+        assert_eq!(cluster.starts(test), [402], "{policy}");
+    }
+}

@@ -49,9 +49,17 @@ enum Company {
     Tunnel(u64, #[expect(dead_code, reason = "it is only dropped")] AbortOnDropHandle<()>),
 }
 
-/// What a restart in place carries over: each one's master, slave and exit.
+/// What a restart in place carries over.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Legacy(Vec<(TerminalId, Option<RawFd>, RawFd, Option<Outcome>)>);
+pub(crate) struct Legacy(Vec<Inherited>);
+
+#[derive(Serialize, Deserialize)]
+struct Inherited {
+    id: TerminalId,
+    master: Option<RawFd>,
+    slave: RawFd,
+    exit: Option<Outcome>,
+}
 
 impl Terminals {
     pub(crate) fn new(events: UnboundedSender<Event>) -> Self {
@@ -61,13 +69,18 @@ impl Terminals {
     pub(crate) fn legacy<'a>(&'a self, bequest: &mut Bequest<'a>) -> Legacy {
         let leave = |(id, it): (&TerminalId, &'a Terminal)| {
             let master = it.master.as_deref().map(|master| bequest.leave(master));
-            (*id, master, bequest.leave(&it.slave), it.exit.borrow().clone())
+            Inherited {
+                id: *id,
+                master,
+                slave: bequest.leave(&it.slave),
+                exit: it.exit.borrow().clone(),
+            }
         };
         Legacy(self.all.iter().map(leave).collect())
     }
 
     pub(crate) fn inherit(&mut self, now: Instant, legacy: Legacy) -> io::Result<()> {
-        for (id, master, slave, exit) in legacy.0 {
+        for Inherited { id, master, slave, exit } in legacy.0 {
             let master = master.map(|fd| Master::new(take_inherited(fd)?)).transpose()?;
             self.all.insert(id, Terminal::new(now, master, take_inherited(slave)?, exit));
         }

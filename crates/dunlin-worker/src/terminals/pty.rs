@@ -11,18 +11,20 @@ use dunlin_api::tunnel::{Frame, Pipe};
 use dunlin_core::Outcome;
 use nix::fcntl::{OFlag, open};
 use nix::pty::{posix_openpt, ptsname_r, unlockpt};
-use nix::sys::signal::{Signal, killpg};
+
 use nix::sys::stat::Mode;
 use nix::sys::termios::{InputFlags, LocalFlags, OutputFlags, SetArg, tcgetattr, tcsetattr};
-use nix::unistd::tcgetpgrp;
+
 use tokio::io::unix::AsyncFd;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, Interest};
 use tokio::sync::watch;
 
-use crate::sys::{resize, watch_file};
+use crate::sys::{resize, signal_foreground, watch_file};
 
 /// For the other end to close, after the exit.
 const PATIENCE: Duration = Duration::from_secs(10);
+/// Behind input that nothing reads, only a write can tell that the client has gone.
+const PULSE: Duration = Duration::from_secs(2);
 
 pub(super) struct Master(AsyncFd<File>);
 
@@ -87,13 +89,7 @@ impl Master {
                     }
                 }
                 Frame::Resize { rows, columns } => resize(self.as_fd(), rows, columns),
-                Frame::Signal(number) => {
-                    // With no group in the foreground it is zero, which would be our own.
-                    let group = tcgetpgrp(self).ok().filter(|group| group.as_raw() > 0);
-                    group
-                        .zip(Signal::try_from(i32::from(number)).ok())
-                        .map(|(group, signal)| killpg(group, signal));
-                }
+                Frame::Signal(number) => signal_foreground(self.as_fd(), number),
                 Frame::Exit(..) => {}
             }
         }
@@ -112,6 +108,7 @@ impl Master {
                 biased;
                 outcome = exited => break outcome,
                 length = self.0.async_io(Interest::READABLE, |mut it| it.read(&mut bytes)) => length?,
+                () = tokio::time::sleep(PULSE) => 0,
             };
             Frame::Data(bytes[..length].into()).write(to).await?;
         };

@@ -71,7 +71,8 @@ impl Worker<'_> {
 
     pub(super) fn bury(&mut self, launcher: Pid) {
         let shaper = self.shaper.as_ref().and_then(Shaper::pid);
-        if let Some(attempt) = self.launchers.bury(launcher, shaper) {
+        let understudy = self.restart.as_ref().and_then(|it| it.understudy);
+        if let Some(attempt) = self.launchers.bury(launcher, &[shaper, understudy]) {
             tracing::warn!("the launcher of a task of job {} died", attempt.job);
             let is_forgiven = attempt.number <= MAX_LAUNCHER_DEATHS;
             self.exit(

@@ -94,8 +94,7 @@ pub(crate) enum Event {
     Gpus(std::time::Instant, Vec<Reading>),
     /// By a signal.
     Restart,
-    /// With the errand that asked for the restart, if one did.
-    Rehearsed(Option<u64>, Result<(), String>),
+    Rehearsed(Result<(), String>),
     Terminated,
     Interrupted,
     Timeout,
@@ -124,8 +123,7 @@ struct Worker<'a> {
     gpus: Gpus<'a>,
     terminals: Terminals,
     late_exits: VecDeque<LateExit>,
-    /// Once a rehearsal has gone well.
-    restart_for: Option<Option<u64>>,
+    restart: Option<restarting::Restart>,
     /// Whether to go even with results that no server has taken.
     abandoned: bool,
     refusal: Option<String>,
@@ -167,15 +165,14 @@ pub(crate) async fn serve(
             event = other => event,
         };
         worker.handle(event).await;
-        if worker.restart_for.is_some() {
+        if worker.restart.as_ref().is_some_and(|it| it.is_rehearsed) {
             worker.judge_late_exits(Instant::NEVER);
         }
         worker.carry_out_actions().await;
         worker.send_reports();
         worker.launchers.retire_surplus().await;
-        if let Some(errand) = worker.restart_for.take_if(|_| inbox.is_empty() && !worker.abandoned)
-        {
-            worker.refuse_restart(errand, worker.restart());
+        if inbox.is_empty() && !worker.abandoned {
+            worker.restart_if_rehearsed();
         }
     }
     worker.depart(inbox).await
@@ -239,7 +236,7 @@ impl<'a> Worker<'a> {
             gpus: Gpus::new(&machine.gpus),
             terminals: Terminals::new(events.clone()),
             late_exits: VecDeque::new(),
-            restart_for: None,
+            restart: None,
             abandoned: false,
             refusal: None,
             events,
@@ -329,8 +326,7 @@ impl<'a> Worker<'a> {
             Event::Restart => {
                 self.rehearse(None).unwrap_or_else(|cause| self.refuse_restart(None, cause))
             }
-            Event::Rehearsed(errand, Ok(())) => self.restart_for = Some(errand),
-            Event::Rehearsed(errand, Err(cause)) => self.refuse_restart(errand, cause),
+            Event::Rehearsed(verdict) => self.note_rehearsal(verdict),
             Event::Uploaded(attempt, sent) => {
                 let held = self.uploads.as_mut().and_then(|uploads| uploads.finish(attempt, sent));
                 out.reports.extend(held.map(Report::Ended));

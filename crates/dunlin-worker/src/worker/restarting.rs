@@ -1,5 +1,6 @@
 //! Restarting in place: a rehearsal, the [handover](crate::handover), and taking over from it.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io;
 
@@ -14,28 +15,71 @@ use crate::shaping::Shaper;
 use crate::sys::take_inherited;
 use crate::uploads::Uploads;
 
+/// One that is under way.
+pub(super) struct Restart {
+    /// If it was not a signal that asked.
+    errand: Option<u64>,
+    /// The process of the rehearsal, while it runs.
+    pub(super) understudy: Option<Pid>,
+    pub(super) is_rehearsed: bool,
+    /// The places of the GPUs that tasks held, and the rehearsal was therefore asked about.
+    gpus: BTreeSet<u16>,
+}
+
 impl Worker<'_> {
     /// After `exec` there is no way back, so the binary first shows that it could take over.
-    pub(super) fn rehearse(&self, errand: Option<u64>) -> Result<(), String> {
+    pub(super) fn rehearse(&mut self, errand: Option<u64>) -> Result<(), String> {
         if self.member.stay.loan.is_some() {
             return Err("it is a pool's, and a new allocation has the new binary".into());
         } else if self.board.node.is_leaving() {
             return Err("it is leaving".into());
+        } else if self.restart.is_some() {
+            return Err("it is restarting already".into());
         }
         let file = blank_file().map_err(cannot_hand_over)?;
         let flag =
             self.handover(&file, &mut Bequest::default()).write(&file).map_err(cannot_hand_over)?;
-        let events = self.events.clone();
+        let ((understudy, verdict), events) =
+            (invocation().rehearse(Some(flag)), self.events.clone());
+        self.restart =
+            Some(Restart { errand, understudy, is_rehearsed: false, gpus: self.held_gpus() });
         tokio::spawn(async move {
-            let rehearsed = invocation().rehearse(Some(flag)).await;
+            let verdict = verdict.await;
             drop(file);
-            events.send(Event::Rehearsed(errand, rehearsed)).ok();
+            events.send(Event::Rehearsed(verdict)).ok();
         });
         Ok(())
     }
 
-    /// Every event that has come must have been handled. It returns only if it fails.
-    pub(super) fn restart(&self) -> String {
+    pub(super) fn note_rehearsal(&mut self, verdict: Result<(), String>) {
+        match (verdict, self.restart.take()) {
+            (Ok(()), Some(restart)) => {
+                self.restart = Some(Restart { understudy: None, is_rehearsed: true, ..restart })
+            }
+            (Err(cause), restart) => self.refuse_restart(restart.and_then(|it| it.errand), cause),
+            (Ok(()), None) => {}
+        }
+    }
+
+    /// Every event that has come must have been handled. It returns unless it restarts.
+    pub(super) fn restart_if_rehearsed(&mut self) {
+        let Some(Restart { errand, gpus, .. }) = self.restart.take_if(|it| it.is_rehearsed) else {
+            return;
+        };
+        let done = if self.held_gpus().is_subset(&gpus) {
+            Err(self.become_successor())
+        } else {
+            self.rehearse(errand)
+        };
+        done.unwrap_or_else(|cause| self.refuse_restart(errand, cause));
+    }
+
+    fn held_gpus(&self) -> BTreeSet<u16> {
+        self.board.legacy().attempts().flat_map(|(_, places)| places.iter().copied()).collect()
+    }
+
+    /// It returns only if it fails.
+    fn become_successor(&self) -> String {
         tracing::info!("restarting, with {} tasks running", self.board.node.running());
         let become_again = |file: File| {
             let mut bequest = Bequest::default();

@@ -62,13 +62,16 @@ pub(super) async fn restart(
 /// Returns once the workers that it had are back, or have been waited for.
 async fn restart_server(session: &mut Session, before: &Status) -> anyhow::Result<()> {
     session.call(async |client| client.restart(&Restart::default()).await).await?;
-    let (mut old, since) = (session.connect().await?, Instant::now());
-    while old.identity().await.is_ok() {
-        anyhow::ensure!(since.elapsed() < PATIENCE, "the server has not restarted; see its log");
-        sleep(PAUSE).await;
-    }
+    let since = Instant::now();
     loop {
         match status(session).await {
+            Ok(now) if now.server.started == before.server.started => {
+                anyhow::ensure!(
+                    since.elapsed() < PATIENCE,
+                    "the server has not restarted; see its log"
+                );
+                sleep(PAUSE).await;
+            }
             Ok(now) if now.workers.len() >= before.workers.len() || since.elapsed() > PATIENCE => {
                 return print_line(&printable(&format!(
                     "the server runs Dunlin {}",

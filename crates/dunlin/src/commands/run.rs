@@ -130,8 +130,11 @@ async fn attend_on_terminal(
     }
     let ended = async {
         let mut job = session.job(id, Duration::ZERO).await?;
-        if let (Err(failure), false) = (farewell, job.state.has_ended()) {
-            return cancel(id).await.and(Err(failure));
+        match farewell {
+            Err(failure) if !job.state.has_ended() => return cancel(id).await.and(Err(failure)),
+            // Such as on a worker that is too old to have given it a terminal.
+            Err(failure) if job.state == JobState::Succeeded => return Err(failure),
+            _ => {}
         }
         while !job.state.has_ended() {
             job = session.job(id, Duration::from_secs(60)).await?;

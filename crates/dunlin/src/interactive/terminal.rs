@@ -1,6 +1,8 @@
 //! Joining our terminal to one on a worker, and again if the server or the worker restarts.
 
+use std::collections::VecDeque;
 use std::io;
+use std::pin::pin;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -9,9 +11,7 @@ use dunlin_api::JobRef;
 use dunlin_api::tunnel::{End, Frame, Pipe, Tunnel};
 use dunlin_core::JobId;
 use dunlin_worker::die_of;
-use nix::sys::signal::Signal::{
-    self, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH,
-};
+use nix::sys::signal::Signal::{self, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGWINCH};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, sink, stdout};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc::{self, Receiver, UnboundedReceiver};
@@ -61,7 +61,7 @@ impl Conversation {
     /// From now on it catches signals.
     pub(crate) fn new() -> io::Result<Self> {
         let (caught, signals) = mpsc::unbounded_channel();
-        for which in [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH] {
+        for which in [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGWINCH] {
             let (mut stream, caught) =
                 (signal(SignalKind::from_raw(which as i32))?, caught.clone());
             tokio::spawn(async move {
@@ -101,7 +101,9 @@ impl Conversation {
             if let Some(farewell) = self.relay(pipe).await? {
                 return Ok(farewell);
             }
-            warn("the connection has broken; joining the terminal again");
+            warn(
+                "the connection has broken, and lost what was on its way; joining the terminal again",
+            );
             if let End::Shell { key, .. } = tunnel.to {
                 tunnel.to = End::Terminal { key };
             }
@@ -130,12 +132,27 @@ async fn send_input(
         Frame::Resize { rows: ours.rows, columns: ours.columns }
     };
     // It may have changed while we waited.
-    let mut frame = size();
+    let (mut frame, mut later) = (size(), VecDeque::new());
     loop {
-        frame.write(to).await.ok()?;
+        let written = {
+            let mut write = pin!(frame.write(to));
+            // It blocks for as long as the job leaves its input unread.
+            loop {
+                tokio::select! {
+                    written = &mut write => break written,
+                    signal = signals.recv() => match signal? {
+                        signal @ (SIGHUP | SIGTERM) => return Some(signal),
+                        signal => later.push_back(signal),
+                    },
+                }
+            }
+        };
+        written.ok()?;
+        let signal =
+            async { if later.is_empty() { signals.recv().await } else { later.pop_front() } };
         frame = tokio::select! {
             Some(bytes) = keys.recv() => Frame::Data(bytes),
-            signal = signals.recv() => match signal? {
+            signal = signal => match signal? {
                 signal @ (SIGHUP | SIGTERM) => return Some(signal),
                 SIGWINCH => size(),
                 signal => Frame::Signal(signal as u8),

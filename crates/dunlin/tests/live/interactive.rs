@@ -3,6 +3,7 @@
 use std::io::Write;
 use std::process::Stdio;
 
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
@@ -68,6 +69,26 @@ fn a_forward_says_where_the_job_listens_instead_and_a_hang_up_ends_the_job() {
     eventually("it is told", || lab.read("told").contains("listens on port 1, but on "));
     kill(pid_of(&run), Signal::SIGHUP).unwrap();
     lab.reaches(1, "cancelled");
+}
+
+#[test]
+fn input_that_nothing_reads_keeps_neither_a_client_nor_its_job() {
+    let lab = Sandbox::new();
+    for (job, signal) in [(1, Signal::SIGTERM), (2, Signal::SIGKILL)] {
+        let mut run = client(&lab, "run --pty", "sleep 600");
+        lab.status();
+        let (input, stalls) = (run.0.stdin.take().unwrap(), &mut 0);
+        fcntl(&input, FcntlArg::F_SETFL(OFlag::O_NONBLOCK)).unwrap();
+        eventually("every buffer is full", || {
+            while (&input).write(&b"unread\n".repeat(500)).is_ok() {
+                *stalls = 0;
+            }
+            *stalls += 1;
+            *stalls > 20 && lab.dunlin(&format!("show {job}")).stdout.contains("running")
+        });
+        kill(pid_of(&run), signal).unwrap();
+        lab.reaches(job, "cancelled");
+    }
 }
 
 #[test]

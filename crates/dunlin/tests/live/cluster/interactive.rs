@@ -1,7 +1,9 @@
 //! Working in jobs on another machine, from a real terminal, among other users.
 
+use nix::sys::signal::Signal;
 use nix::unistd::Pid;
 
+use super::postgres::Postgres;
 use super::site::{ADA, BOB, Daemon, Host, Shell, Site};
 use crate::sandbox::{UNTIL_GO, eventually, is_alive};
 
@@ -151,4 +153,35 @@ fn output_from_another_machine_is_whole_after_restarts_and_the_owner_is_notified
         site.read("told"),
         "head uid=61001(ada) gid=61001(ada) groups=61001(ada),61100(lab)\n"
     );
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_terminal_through_a_standby_outlasts_its_restart_and_a_takeover_but_not_its_client() {
+    let site = Site::new();
+    let postgres = Postgres::start(&site);
+    let [a, b, node] = ["a", "b", "node"].map(|name| site.host(name));
+    let options = format!("--store {}", postgres.url());
+    let (_active, standby) = (a.serve(&options), b.serve(&options));
+    let admin = node.root().calling(&[&b], &a.root().token("--admin --user root"));
+    let _worker = node.join(&admin, "");
+    let ticks = |count| {
+        eventually("it shows ticks", || site.read("node.log").matches("tick").count() >= count)
+    };
+    site.write("script", "while sleep 0.05; do echo tick; done");
+    let mut client = admin.program("sh");
+    client.args(["-c", "exec ./dunlin run --pty sh script >&2"]);
+    let client = node.spawn(client);
+    ticks(1);
+
+    for joins in 1..=2 {
+        match joins {
+            1 => standby.signal(Signal::SIGUSR2),
+            _ => drop(admin.dunlin("restart --server").succeeds()),
+        }
+        eventually("it joins again", || site.read("node.log").matches("joining").count() >= joins);
+        ticks(site.read("node.log").matches("tick").count() + 5);
+    }
+    client.end_with(Signal::SIGKILL);
+    admin.reaches(1, "cancelled");
 }
