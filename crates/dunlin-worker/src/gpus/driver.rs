@@ -97,7 +97,9 @@ impl Inventory {
 
 fn read(device: &Device) -> Reading {
     let computing = device.running_compute_processes().unwrap_or_default();
-    let mem_used = device.memory_info().ok().map(|memory| Bytes(memory.used));
+    // What the driver keeps for itself is more than `TELLING_MEMORY`, so it must not count.
+    let mem_used =
+        device.memory_info().ok().map(|it| Bytes(it.total.saturating_sub(it.free + it.reserved)));
     let is_drawn_on = || device.running_graphics_processes_count().is_ok_and(|count| count > 0);
     let is_stranger = |pid: u32| {
         let mut line = ancestors(Pid::from_raw(pid.cast_signed())).peekable();

@@ -8,12 +8,14 @@ use serde_json::{Value, json};
 
 use crate::sandbox::{Background, Sandbox, UNTIL_GO, eventually};
 
-/// An H100: idle, held, and busy.
-const IDLE: &str = "NVIDIA H100 80GB HBM3|85520809984|0|0|";
-const HELD: &str = "NVIDIA H100 80GB HBM3|85520809984|0|0|";
-const BUSY: &str = "NVIDIA H100 80GB HBM3|85520809984|0|100|";
-/// Made up, for a machine whose cards differ.
-const SMALL: &str = "Tesla T4|16106127360|0|0|";
+/// As drivers 515 and 590 reported them, in the `nvidia-smi -q` logs of Telegraf's tests.
+const IDLE: &str = "NVIDIA A10G|23028|435|22|0|";
+const SMALL_AND_HELD: &str = "Tesla T4|15360|388|1032|0|";
+const LARGE_AND_HELD: &str = "NVIDIA RTX A5000|24564|450|22437|0|";
+/// Two of those cards, in states that are made up.
+const HELD: &str = "NVIDIA A10G|23028|435|1032|0|";
+const BUSY: &str = "NVIDIA A10G|23028|435|1032|100|";
+const SMALL: &str = "Tesla T4|15360|388|0|0|";
 
 fn record(lab: &Sandbox, cards: &[&str]) {
     lab.write("cards.new", cards.join("\n"));
@@ -47,13 +49,13 @@ fn a_job_gets_the_model_and_memory_that_it_asks_for() {
     let gets =
         |options| lab.run(options, "echo $CUDA_VISIBLE_DEVICES $CUDA_DEVICE_ORDER").succeeds();
     assert_eq!(
-        ["--gpus h100:1", "--gpu-mem 80G", "--gpus t4", "--gpus 1", "--gpus 2"].map(gets),
+        ["--gpus a10g:1", "--gpu-mem 23G", "--gpus t4", "--gpus 1", "--gpus 2"].map(gets),
         ["0", "0", "1", "1", "1,0"].map(|devices| format!("{devices} PCI_BUS_ID\n"))
     );
-    lab.run("--gpus h100:2", "true")
-        .fails(1, "they have 1 × NVIDIA H100 80GB HBM3 with 80G, 1 × Tesla T4 with 15G");
-    lab.run("--gpu-mem 81G", "true").fails(1, "1 GPU (81G), which no one worker has");
-    lab.run("--gpus h100:two", "true").fails(2, "MODEL:COUNT");
+    lab.run("--gpus a10g:2", "true")
+        .fails(1, "they have 1 × NVIDIA A10G with 23G, 1 × Tesla T4 with 15G");
+    lab.run("--gpu-mem 24G", "true").fails(1, "1 GPU (24G), which no one worker has");
+    lab.run("--gpus a10g:two", "true").fails(2, "MODEL:COUNT");
 }
 
 #[test]
@@ -88,6 +90,15 @@ fn a_card_that_an_outsider_uses_is_skipped_and_idle_time_is_shown() {
     let used = &lab.show(job)["attempts"][0]["usage"]["gpus"][0];
     assert!(used["busy"].as_f64() > Some(0.0) && used["idle"].as_f64() > Some(0.0), "{used}");
     assert!(lab.dunlin("report").succeeds().contains("HELD IDLE"));
+}
+
+#[test]
+fn memory_in_use_gives_an_outsider_away_where_the_driver_lists_no_process() {
+    let lab = Sandbox::new();
+    let _server = serve_with(&lab, &[SMALL_AND_HELD, IDLE, LARGE_AND_HELD]);
+    eventually("they are seen", || card(&lab, 0)["outsider"] == true);
+    assert_eq!([1, 2].map(|place| card(&lab, place)["outsider"].clone()), [false, true]);
+    assert_eq!(lab.run("--gpus 1", "echo $CUDA_VISIBLE_DEVICES").succeeds(), "1\n");
 }
 
 #[test]

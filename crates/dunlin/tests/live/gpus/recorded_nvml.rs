@@ -1,6 +1,6 @@
 //! A stand-in for NVIDIA's library, which the tests build by itself. It answers from the file that
-//! `RECORDED_NVML` names: for each card a line of its name, memory, memory in use, use in percent
-//! and pids, with `|` between them.
+//! `RECORDED_NVML` names: for each card a line of its name, MiB in all, reserved and used, use in
+//! percent and pids, with `|` between them.
 
 #![allow(unsafe_code, non_snake_case, clippy::undocumented_unsafe_blocks)]
 
@@ -58,13 +58,15 @@ extern "C" fn nvmlDeviceGetName(device: usize, name: &mut [u8; 64], _length: u32
 
 #[unsafe(no_mangle)]
 extern "C" fn nvmlDeviceGetMemoryInfo_v2(device: usize, memory: &mut Memory) -> u32 {
-    [memory.total, memory.used] = [1, 2].map(|column| field(device, column).parse().unwrap_or(0));
+    [memory.total, memory.reserved, memory.used] =
+        [1, 2, 3].map(|column| field(device, column).parse().unwrap_or(0u64) << 20);
+    memory.free = memory.total - memory.reserved - memory.used;
     SUCCESS
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn nvmlDeviceGetUtilizationRates(device: usize, rates: &mut [u32; 2]) -> u32 {
-    rates[0] = field(device, 3).parse().unwrap_or(0);
+    rates[0] = field(device, 4).parse().unwrap_or(0);
     SUCCESS
 }
 
@@ -75,7 +77,7 @@ unsafe extern "C" fn nvmlDeviceGetComputeRunningProcesses_v3(
     count: &mut u32,
     entries: *mut [u32; 6],
 ) -> u32 {
-    let pids: Vec<u32> = field(device, 4).split_whitespace().flat_map(str::parse).collect();
+    let pids: Vec<u32> = field(device, 5).split_whitespace().flat_map(str::parse).collect();
     if std::mem::replace(count, pids.len() as u32) < pids.len() as u32 {
         return INSUFFICIENT_SIZE;
     }
