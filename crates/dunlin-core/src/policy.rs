@@ -119,6 +119,13 @@ pub struct GpuSettings {
     pub grace: Duration,
 }
 
+impl GpuSettings {
+    /// Whether reserves are kept for a job that asks for this, if there are any.
+    pub fn is_short(&self, gpus: u64, is_preemptible: bool, time_limit: Option<Duration>) -> bool {
+        gpus > 0 && !is_preemptible && time_limit.is_some_and(|limit| limit <= self.short)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TyrexSettings {
     /// The first partition's share of the CPUs.

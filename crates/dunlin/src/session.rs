@@ -123,6 +123,13 @@ impl Session {
         self.call(async |client| client.attempts(job, query).await).await
     }
 
+    pub(crate) async fn until_ended(&mut self, mut job: Job) -> anyhow::Result<Job> {
+        while !job.state.has_ended() {
+            job = self.job(job.id, Duration::from_secs(60)).await?;
+        }
+        Ok(job)
+    }
+
     pub(crate) async fn job(
         &mut self,
         job: impl Into<JobRef>,

@@ -151,6 +151,12 @@ impl Resources {
             .with_gpu_reserve(self.gpu_reserve())
     }
 
+    /// Whether it matters to the request which of the capacity's GPUs are free.
+    pub(crate) fn is_picky_on(&self, capacity: &Self) -> bool {
+        let worker = capacity.named.affinity();
+        self.named.affinity().usable_cards(worker) < worker.cards.len() as u64
+    }
+
     /// The same room, with only these cards.
     #[cold]
     pub(crate) fn with_cards(mut self, cards: &[Card]) -> Self {

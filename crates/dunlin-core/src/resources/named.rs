@@ -61,11 +61,6 @@ impl Affinity {
         })
     }
 
-    /// Whether it matters to the task which of the worker's GPUs are free.
-    pub(crate) fn is_picky_on(&self, worker: &Self) -> bool {
-        self.usable_cards(worker) < worker.cards.len() as u64
-    }
-
     /// For two workers: one that suits just the tasks that both do, if any can.
     pub(super) fn shared_with(&self, other: &Self) -> Option<Self> {
         let mut labels = self.labels.clone();

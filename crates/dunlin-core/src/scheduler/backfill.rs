@@ -98,7 +98,7 @@ impl Reservation {
 impl Worker {
     fn lacks_cards_for(&self, request: &Resources) -> bool {
         self.free_cards.is_some()
-            && request.named.affinity().is_picky_on(self.capacity.named.affinity())
+            && request.is_picky_on(&self.capacity)
             && request.named.affinity().usable_cards(self.free().named.affinity()) < request.gpus
     }
 

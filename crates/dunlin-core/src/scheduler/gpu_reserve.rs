@@ -36,8 +36,8 @@ struct Seat {
 impl Worker {
     /// A long job could not have what is left of the reserve, so it is no loss to it if that is lent.
     pub(super) fn reserve_out_of_reach(&self, request: &Resources, left: &Resources) -> u64 {
-        let is_picky = || request.named.affinity().is_picky_on(self.capacity.named.affinity());
-        if request.named.long_gpus().is_some() && !is_picky() { left.gpu_reserve() } else { 0 }
+        let is_long = request.named.long_gpus().is_some();
+        if is_long && !request.is_picky_on(&self.capacity) { left.gpu_reserve() } else { 0 }
     }
 }
 
@@ -50,11 +50,8 @@ impl Scheduler {
         request
     }
 
-    /// Whether reserves are kept for it, if there are any.
     pub(super) fn is_short(&self, spec: &JobSpec) -> bool {
-        spec.request.gpus > 0
-            && !spec.preemptible
-            && spec.time_limit.is_some_and(|limit| limit <= self.rules.gpu.short)
+        self.rules.gpu.is_short(spec.request.gpus, spec.preemptible, spec.time_limit)
     }
 
     pub fn has_gpu_reserve(&self) -> bool {
@@ -264,7 +261,7 @@ impl Scheduler {
             self.reservation.as_ref().is_some_and(|it| it.job == first.id && it.claims(worker.id));
         (is_claimed || !first.spec.gang)
             && self.stays_for(first, worker.id)
-            && !first.spec.request.named.affinity().is_picky_on(worker.capacity.named.affinity())
+            && !first.spec.request.is_picky_on(&worker.capacity)
             && first.spec.request.fits_beside(&worker.booked.minus(of_short), &worker.capacity)
             && !first.spec.request.fits_in(&worker.free().minus(request))
     }

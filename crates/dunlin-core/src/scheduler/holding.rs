@@ -113,8 +113,7 @@ impl Scheduler {
     pub(super) fn prospects(&self, now: Instant, all: &Slot) -> Vec<Prospect> {
         let claim = self.claim();
         // The plan counts GPUs, and doesn't know which are free when.
-        let is_picky =
-            |it: &Worker| all.request.named.affinity().is_picky_on(it.capacity.named.affinity());
+        let is_picky = |it: &Worker| all.request.is_picky_on(&it.capacity);
         let fit = self
             .workers
             .iter()

@@ -49,7 +49,10 @@ impl State {
         engine: &Engine,
     ) -> store::Result<Option<Instant>> {
         let mut running = self.notifier.under_way.values().filter(|it| it.owner == owner).count();
-        for letter in self.store.letters(owner, if running < AT_ONCE { DEPTH } else { 0 })? {
+        if running >= AT_ONCE {
+            return Ok(None);
+        }
+        for letter in self.store.letters(owner, DEPTH)? {
             if letter.due > now {
                 return Ok(Some(letter.due));
             } else if running < AT_ONCE && !self.notifier.under_way.contains_key(&letter.job) {

@@ -65,12 +65,16 @@ impl Notifier {
 impl State {
     /// A server that is not root can run a command only as itself.
     pub(crate) fn must_be_able_to_notify(&self, caller: &Caller) -> Result<(), ApiError> {
-        let cause = match look_up(&caller.user, caller.gid) {
-            _ if !self.settings.server.notify => "its setting server.notify is off".into(),
-            _ if caller.user == self.user => return Ok(()),
-            Ok(_) if geteuid().is_root() => return Ok(()),
-            Ok(_) => "it is not root".into(),
-            Err(error) => error.to_string(),
+        let cause = if !self.settings.server.notify {
+            "its setting server.notify is off".into()
+        } else if caller.user == self.user {
+            return Ok(());
+        } else {
+            match look_up(&caller.user, caller.gid) {
+                Ok(_) if geteuid().is_root() => return Ok(()),
+                Ok(_) => "it is not root".into(),
+                Err(error) => error.to_string(),
+            }
         };
         let message =
             format!("the server can't run a command as {} to notify you: {cause}", caller.user);

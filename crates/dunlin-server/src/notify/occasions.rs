@@ -113,6 +113,7 @@ fn of_result(Ended { attempt, outcome, .. }: &Ended, records: &[Record]) -> Opti
     let waits_again = || {
         records.iter().any(|it| matches!(it, Record::Task { job: id, task: place, state: Some(TaskState::Waiting(_)) } if (*id, *place) == (job, task)))
     };
+    let reason = Ending::from(outcome.clone()).reason;
     let (occasion, words) = match outcome {
         Outcome::Timeout | Outcome::Outlasted => {
             (Occasion::Limit, "has reached its time limit".into())
@@ -122,13 +123,13 @@ fn of_result(Ended { attempt, outcome, .. }: &Ended, records: &[Record]) -> Opti
             (Occasion::Requeue, format!("was displaced by job {by}, and runs again"))
         }
         Outcome::WorkerLost | Outcome::Evicted(_) | Outcome::Requeued if waits_again() => {
-            (Occasion::Requeue, format!("runs again ({})", Ending::from(outcome.clone()).reason))
+            (Occasion::Requeue, format!("runs again ({reason})"))
         }
         _ => return None,
     };
     let happening = Happening::new(job, occasion, &words);
     Some(if occasion == Occasion::Limit {
-        happening.about(Ending::from(outcome.clone()).reason)
+        happening.about(reason)
     } else {
         happening.about(number)
     })

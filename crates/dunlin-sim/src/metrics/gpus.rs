@@ -52,6 +52,5 @@ impl Gpus {
 }
 
 pub(crate) fn is_for_reserve(job: &TraceJob, settings: GpuSettings) -> bool {
-    let is_brief = job.time_limit.is_some_and(|limit| limit <= settings.short);
-    is_brief && job.details().gpus > 0 && !job.details().is_preemptible
+    settings.is_short(job.details().gpus, job.details().is_preemptible, job.time_limit)
 }

@@ -39,15 +39,13 @@ pub(super) async fn forward(
     ports: Vec<Forward>,
 ) -> anyhow::Result<()> {
     let (forwards, mut session) = (Forwards::bind(&ports).await?, Session::new()?);
-    let (mut job, target) = (session.job(job, Duration::ZERO).await?, session.target().clone());
+    let (job, target) = (session.job(job, Duration::ZERO).await?, session.target().clone());
     let id = job.id;
     anyhow::ensure!(!job.state.has_ended(), "job {id} has already ended");
 
     session.begin_following();
     let until_end = async {
-        while !job.state.has_ended() {
-            job = session.job(id, Duration::from_secs(60)).await?;
-        }
+        session.until_ended(job).await?;
         warn(&format!("job {id} has ended"));
         Ok(())
     };

@@ -129,17 +129,13 @@ async fn attend_on_terminal(
         die_of(signal);
     }
     let ended = async {
-        let mut job = session.job(id, Duration::ZERO).await?;
+        let job = session.job(id, Duration::ZERO).await?;
         match farewell {
-            Err(failure) if !job.state.has_ended() => return cancel(id).await.and(Err(failure)),
+            Err(failure) if !job.state.has_ended() => cancel(id).await.and(Err(failure)),
             // Such as on a worker that is too old to have given it a terminal.
-            Err(failure) if job.state == JobState::Succeeded => return Err(failure),
-            _ => {}
+            Err(failure) if job.state == JobState::Succeeded => Err(failure),
+            _ => session.until_ended(job).await,
         }
-        while !job.state.has_ended() {
-            job = session.job(id, Duration::from_secs(60)).await?;
-        }
-        Ok(job)
     };
     let job = tokio::select! { job = ended => job?, signal = conversation.interruption() => die_of(signal) };
     tell_misfortune(&job);
