@@ -176,7 +176,7 @@ pub struct Displacement {
 pub enum Admission {
     /// It returns the tasks.
     Now,
-    /// It keeps them until there is room.
+    /// It keeps them while all its CPUs are taken, and starts them in turn.
     Ahead,
     /// It starts them if it lacks only CPUs, and at most these, and the memory is free in fact.
     Express { cpus: u32 },

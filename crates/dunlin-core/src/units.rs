@@ -173,7 +173,7 @@ impl Share {
         Self(millionths.min(Self::WHOLE))
     }
 
-    pub fn from_fraction(fraction: f64) -> Self {
+    pub(crate) fn from_fraction(fraction: f64) -> Self {
         Self::from_millionths((fraction * f64::from(Self::WHOLE)).round() as u32)
     }
 

@@ -305,14 +305,18 @@ fn explain_lane(lane: NoLane) -> (String, Option<String>) {
         }
         NoLane::OutOfTurn => ("other jobs go before it".into(), estimate),
         NoLane::Shares => ("that would take from another user's share".into(), None),
+        NoLane::Plan => (
+            "it might outlast the worker, or hold what a promise needs".into(),
+            submit_with("a shorter --time"),
+        ),
         NoLane::Reserved => ("that would delay a job with a reservation".into(), None),
     }
 }
 
 fn explain_reclaim(cause: NoReclaim) -> String {
     match cause {
-        NoReclaim::NoRequeue => {
-            "it is interactive, a gang or --no-requeue, and must not be evicted".into()
+        NoReclaim::MustNotBeEvicted => {
+            "it is interactive, promised, a gang or --no-requeue, and must not be evicted".into()
         }
         NoReclaim::WasEvicted => "it was evicted once, and now waits for its whole request".into(),
         NoReclaim::CpuCap => "tasks have already reclaimed twice the worker's CPUs".into(),

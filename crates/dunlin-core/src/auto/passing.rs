@@ -36,6 +36,8 @@ pub enum NoLane {
     OutOfTurn,
     /// It would take what a reservation needs.
     Reserved,
+    /// It might still hold what a promise needs, or outlast the worker.
+    Plan,
 }
 
 /// The places of the seats that are to host it.

@@ -87,7 +87,8 @@ impl Forecast {
     /// follows the logarithm of its length.
     pub(crate) fn place(&mut self, demand: Demand) -> Instant {
         let Demand { request, mut tasks, task_time, not_before, max_running, running } = demand;
-        let seats = request.times_in(&self.total).min(max_running.unwrap_or(u32::MAX).into());
+        let seats =
+            request.times(1).times_in(&self.total).min(max_running.unwrap_or(u32::MAX).into());
         let mut own = max_running
             .map(|most| Pool::of(not_before, most.into(), running.iter().map(|end| (*end, 1))));
         let needs = self.pools.iter_mut().zip(request.amounts_of(&self.total));

@@ -79,12 +79,6 @@ impl OvercommitSettings {
     }
 }
 
-impl Method {
-    pub fn is_calibrated(self) -> bool {
-        self.auto
-    }
-}
-
 impl FromStr for Method {
     type Err = ParseError;
 

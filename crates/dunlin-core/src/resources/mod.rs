@@ -43,7 +43,7 @@ impl MilliCpus {
 pub struct Bytes(pub u64);
 
 impl Bytes {
-    /// Small enough that sums of sizes can't overflow.
+    /// Far past any machine, and with room for a margin on top.
     pub const MAX: Self = Self(1 << 60);
 }
 
@@ -99,12 +99,14 @@ impl Resources {
         times.min().unwrap_or(u64::MAX)
     }
 
-    /// So many of it together.
+    /// So many of it together, wherever they may be.
     pub(crate) fn times(&self, count: u64) -> Self {
         let times = |amount: u64| amount.saturating_mul(count).min(Bytes::MAX.0);
         let named = self.named.iter().map(|(name, amount)| (name.clone(), times(amount)));
         let (cpus, mem) = (MilliCpus(times(self.cpus.0)), Bytes(times(self.mem.0)));
-        Self { cpus, mem, gpus: times(self.gpus), named: named.collect() }
+        let mut all = Self { cpus, mem, gpus: times(self.gpus), named: named.collect() };
+        all.named.set_long_gpus(self.named.long_gpus().map(times));
+        all
     }
 
     /// The largest share that this is of any resource in `total`.
@@ -165,23 +167,28 @@ impl Resources {
     }
 
     /// What is left when `taken` is gone, and zero where it is overdrawn.
-    pub fn minus(&self, taken: &Self) -> Self {
+    pub(crate) fn minus(&self, taken: &Self) -> Self {
         let mut rest = self.clone();
         rest -= taken;
         rest
     }
 
+    pub(crate) fn has_more_than_cpus(&self) -> bool {
+        self.mem.0 > 0 || self.gpus > 0 || self.named.iter().next().is_some()
+    }
+
     /// What a suspended task still holds.
-    pub fn without_cpus(&self) -> Self {
+    pub(crate) fn without_cpus(&self) -> Self {
         Self { cpus: MilliCpus(0), ..self.clone() }
     }
 }
 
+/// Stops at the largest.
 impl AddAssign<&Self> for Resources {
     fn add_assign(&mut self, other: &Self) {
-        self.cpus.0 += other.cpus.0;
-        self.mem.0 += other.mem.0;
-        self.gpus += other.gpus;
+        self.cpus.0 = self.cpus.0.saturating_add(other.cpus.0);
+        self.mem.0 = self.mem.0.saturating_add(other.mem.0);
+        self.gpus = self.gpus.saturating_add(other.gpus);
         if other.named.has_counts() {
             self.named.add(&other.named);
         }

@@ -41,8 +41,17 @@ static ANY: Affinity =
     Affinity { labels: BTreeMap::new(), user: None, cards: Vec::new(), needs: None };
 
 impl Affinity {
+    /// Whether it is a task's that only some workers may suit, whoever its owner is.
+    pub(crate) fn is_choosy(&self) -> bool {
+        !self.labels.is_empty() || self.needs.is_some()
+    }
+
     pub(super) fn suits(&self, worker: &Self) -> bool {
         self.is_served_by(worker) && self.missing_label(worker).is_none()
+    }
+
+    pub(crate) fn could_use(&self, worker: &Self) -> bool {
+        self.suits(worker) && self.usable_cards(worker) > 0
     }
 
     pub(crate) fn is_served_by(&self, worker: &Self) -> bool {
@@ -107,7 +116,7 @@ impl Named {
         }
     }
 
-    pub fn set_affinity(&mut self, affinity: Affinity) {
+    pub(crate) fn set_affinity(&mut self, affinity: Affinity) {
         if affinity != *self.affinity() {
             *self = Names { affinity, ..self.clone().into() }.into();
         }
@@ -137,8 +146,9 @@ impl Named {
     #[cold]
     pub(super) fn add(&mut self, other: &Self) {
         let Names { counts, long_gpus, .. } = Arc::make_mut(self.0.get_or_insert_default());
-        other.long_gpus().inspect(|more| *long_gpus.get_or_insert(0) += more);
-        other.iter().for_each(|(name, count)| *counts.entry(name.clone()).or_default() += count);
+        let add = |sum: &mut u64, more: u64| *sum = sum.saturating_add(more);
+        other.long_gpus().inspect(|more| add(long_gpus.get_or_insert(0), *more));
+        other.iter().for_each(|(name, more)| add(counts.entry(name.clone()).or_default(), more));
     }
 
     #[cold]

@@ -67,7 +67,7 @@ impl Scheduler {
         let request = &job.spec.request;
         let could_hold = |worker: &Worker| {
             let mut room = worker.capacity.clone();
-            if request.mem.0 > 0 || request.gpus > 0 || request.named.iter().next().is_some() {
+            if request.has_more_than_cpus() {
                 let suspended =
                     worker.tasks.iter().filter(|(_, it)| it.booking == Booking::AllButCpus);
                 suspended

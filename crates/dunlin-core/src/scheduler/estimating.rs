@@ -13,7 +13,7 @@ use super::live_job::{Booking, LiveJob};
 use super::workers::Worker;
 use crate::mrm::{Demand, Forecast};
 use crate::units::scaled;
-use crate::{Basis, Instant, JobId, Margin, Prediction, Resources, WEIGHT_RATIO};
+use crate::{Affinity, Basis, Instant, JobId, Margin, Prediction, Resources, WEIGHT_RATIO};
 
 /// A forecast serves for this long for each job in it, so that a long queue is not worked through
 /// at every submit. Jobs that come meanwhile are put at its end.
@@ -56,7 +56,17 @@ struct Outcome {
     on_top: Option<Forecast>,
     /// For short GPU jobs: the reserves alone, which no other job can keep from them.
     in_reserve: Option<Forecast>,
+    /// For jobs that need labels or a kind of GPU: the workers that have those, alone.
+    among_suitable: FxHashMap<Affinity, Forecast>,
     finishes: FxHashMap<JobId, Instant>,
+}
+
+/// Some workers' capacity, until when each part of it is held, and when each job's tasks there end.
+#[derive(Default)]
+struct Occupancy {
+    total: Resources,
+    held: Vec<(Instant, Resources)>,
+    ends: FxHashMap<JobId, Vec<Instant>>,
 }
 
 /// The latest for each of the [`Lengths`].
@@ -132,10 +142,15 @@ impl Scheduler {
         known.unwrap_or_else(|| self.append(now, outcome, job, &ends, lengths)).max(running)
     }
 
-    fn work_out(&self, now: Instant, lengths: Lengths) -> Outcome {
-        let (mut total, mut held) = (Resources::default(), Vec::new());
-        let mut ends = FxHashMap::<JobId, Vec<Instant>>::default();
-        for worker in self.workers.iter().filter(|worker| worker.is_open()) {
+    /// Of the open workers that are `wanted`.
+    fn occupancy(
+        &self,
+        now: Instant,
+        lengths: Lengths,
+        wanted: impl Fn(&Worker) -> bool,
+    ) -> Occupancy {
+        let Occupancy { mut total, mut held, mut ends } = Occupancy::default();
+        for worker in self.workers.iter().filter(|worker| worker.is_open() && wanted(worker)) {
             let mut capacity = worker.capacity.clone();
             if self.has_gpu_reserve() {
                 capacity.named.set_long_gpus(Some(capacity.gpus - capacity.gpu_reserve()));
@@ -150,6 +165,11 @@ impl Scheduler {
             let kept = |job: JobId| self.jobs[&job].spec.request.without_cpus();
             held.extend(suspended.map(|((job, _), _)| (Instant::NEVER, kept(job))));
         }
+        Occupancy { total, held, ends }
+    }
+
+    fn work_out(&self, now: Instant, lengths: Lengths) -> Outcome {
+        let Occupancy { total, held, ends } = self.occupancy(now, lengths, |_| true);
         let mut outcome = Outcome {
             good_until: now + SHELF_LIFE_PER_JOB * (self.jobs.len() + held.len()) as u32,
             on_top: (self.auto.is_some() && !self.planned.is_empty()).then(|| {
@@ -161,6 +181,7 @@ impl Scheduler {
             }),
             in_reserve: self.has_gpu_reserve().then(|| self.forecast_reserves(now, lengths)),
             forecast: Forecast::new(now, total, &held),
+            among_suitable: FxHashMap::default(),
             finishes: FxHashMap::default(),
         };
         let (mut jobs, turn) = (Vec::from_iter(self.jobs.values()), self.likely_turns());
@@ -194,7 +215,7 @@ impl Scheduler {
     fn append(
         &self,
         now: Instant,
-        Outcome { forecast, on_top, in_reserve, finishes, .. }: &mut Outcome,
+        Outcome { forecast, on_top, in_reserve, among_suitable, finishes, .. }: &mut Outcome,
         job: &LiveJob,
         running: &[Instant],
         lengths: Lengths,
@@ -220,12 +241,29 @@ impl Scheduler {
             max_running: job.spec.max_running,
             running,
         };
+        let affinity = demand.request.named.affinity();
+        let among_suitable = affinity.is_choosy().then(|| {
+            let forecast = among_suitable
+                .entry(Affinity { user: None, ..affinity.clone() })
+                .or_insert_with_key(|affinity| {
+                    let suits = |it: &Worker| affinity.could_use(it.capacity.named.affinity());
+                    let Occupancy { total, held, .. } = self.occupancy(now, lengths, suits);
+                    Forecast::new(now, total, &held)
+                });
+            forecast.place(demand)
+        });
+
         let sooner = on_top.as_mut().filter(|_| job.is_planned).map(|it| it.place(demand));
         let reserved = in_reserve
             .as_mut()
             .filter(|_| self.has_reserve_for(job))
             .map(|it| it.place(Demand { request: &gpus(demand.request.gpus), ..demand }));
-        let finish = sooner.into_iter().chain(reserved).fold(forecast.place(demand), Instant::min);
+        // A job that no worker suits holds up no other.
+        let in_turn = match among_suitable {
+            Some(Instant::NEVER) => Instant::NEVER,
+            least => forecast.place(demand).max(least.unwrap_or_default()),
+        };
+        let finish = sooner.into_iter().chain(reserved).fold(in_turn, Instant::min);
         *finishes.entry(job.id).or_insert(running.iter().copied().fold(finish, Instant::max))
     }
 

@@ -153,10 +153,10 @@ impl Scheduler {
             Err(NoLane::OutOfTurn)
         } else if let Some(earlier) = worker.pipeline.jobs().find(is_alike) {
             Err(NoLane::Follows(earlier))
-        } else if reservation.is_some_and(|it| !self.may_be_guest(auto, job, worker, it))
-            || self.room_in_plan(job, id, true) == 0
-        {
+        } else if reservation.is_some_and(|it| !self.may_be_guest(auto, job, worker, it)) {
             Err(NoLane::Reserved)
+        } else if self.room_in_plan(job, id, true) == 0 {
+            Err(NoLane::Plan)
         } else {
             Ok(())
         }

@@ -61,7 +61,9 @@ impl Scheduler {
     /// Or any job could come by the reserve, and stay.
     pub(super) fn check_stays_short(&self, spec: &JobSpec, limit: Duration) -> Result<(), Refusal> {
         let most = self.rules.gpu.short;
-        let outgrows = self.has_gpu_reserve() && self.is_short(spec) && limit > most;
+        let may_reserve =
+            self.has_gpu_reserve() || self.pools.iter().any(|it| it.shape.gpu_reserve() > 0);
+        let outgrows = may_reserve && self.is_short(spec) && limit > most;
         if outgrows { Err(Refusal::OutgrowsReserve(most)) } else { Ok(()) }
     }
 
@@ -131,7 +133,8 @@ impl Scheduler {
             if self.is_short(spec) {
                 of_short += spec.request.gpus;
             } else if spec.preemptible {
-                let back = now.max(held.since + self.rules.gpu.min_run) + self.rules.gpu.grace;
+                let started = held.holder.started.unwrap_or(held.since);
+                let back = now.max(started + self.rules.gpu.min_run) + self.rules.gpu.grace;
                 loans.extend((0..spec.request.gpus).map(|_| back));
             }
         }

@@ -165,12 +165,14 @@ impl Scheduler {
     fn to_pass(&self, now: Instant, worker: &Worker, all: &Slot) -> Vec<(JobId, TaskIndex)> {
         let lane = self.auto.as_ref().map_or(0, |auto| auto.lane(worker.id).size.0);
         let at_once = (lane / all.request.cpus.0).min(all.tasks.into());
-        let mut lacking = (at_once * all.request.cpus.0).saturating_sub(worker.free().cpus.0);
-        if lacking == 0 {
+        let wanted = worker.booked.cpus.0 + at_once * all.request.cpus.0;
+        let mut lacking = wanted.saturating_sub(worker.capacity.cpus.0);
+        if at_once == 0 || lacking == 0 {
             return Vec::new();
         }
-        let needs_more = |request: &Resources| request.without_cpus() != Resources::default();
-        let is_awaited = self.plan.slots(worker.id).iter().any(|slot| needs_more(&slot.request));
+
+        let is_awaited =
+            self.plan.slots(worker.id).iter().any(|slot| slot.request.has_more_than_cpus());
         let long = now + all.task_time.saturating_mul(2 * all.tasks.div_ceil(at_once as u32));
         let mut passed = Vec::new();
         for (task, granted) in worker.tasks.iter() {
@@ -178,15 +180,15 @@ impl Scheduler {
             let until = self.hold_of(now, worker, job, Some(granted)).cpus;
             let may_yield = !(job.is_planned
                 || job.spec.interactive
-                || is_awaited && needs_more(&job.spec.request));
+                || is_awaited && job.spec.request.has_more_than_cpus());
             if until <= now || may_yield && until >= long {
-                passed.push((until > now, task, job.spec.request.cpus.0));
+                passed.push((until > now, task, granted.booked(&job.spec.request).cpus.0));
             }
         }
         // Those that hold none already go first.
         passed.sort_unstable();
         passed.retain(|(.., cpus)| {
-            let is_needed = lacking > 0;
+            let is_needed = lacking > 0 && *cpus > 0;
             lacking = lacking.saturating_sub(*cpus);
             is_needed
         });

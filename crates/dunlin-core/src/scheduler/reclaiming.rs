@@ -19,7 +19,7 @@ use crate::{
 /// Why a job that lacks CPUs or memory doesn't take them from what is unused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum NoReclaim {
-    NoRequeue,
+    MustNotBeEvicted,
     WasEvicted,
     /// `runs_to_go` more would make its class known. Until then it is expected to use its request.
     Room {
@@ -210,7 +210,7 @@ fn is_never_evicted(job: &LiveJob) -> bool {
 /// Why the job's next task must not be put where it could be evicted.
 fn must_book(job: &LiveJob) -> Option<NoReclaim> {
     if is_never_evicted(job) {
-        return Some(NoReclaim::NoRequeue);
+        return Some(NoReclaim::MustNotBeEvicted);
     }
     job.again.values().next().filter(|tries| tries.was_evicted).map(|_| NoReclaim::WasEvicted)
 }

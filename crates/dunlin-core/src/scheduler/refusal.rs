@@ -89,6 +89,10 @@ pub enum Refusal {
     #[error("no worker that could run this job is connected, so nothing can be promised")]
     NoWorker,
     #[error(
+        "only some of {0}'s GPUs suit this job, and a plan can't tell which will be free; ask for any GPU, or submit it with no deadline"
+    )]
+    MixedGpus(String),
+    #[error(
         "the workers that could run this job will be gone before it ends, so nothing can be promised; submit it with no deadline"
     )]
     WorkersEnd,

@@ -123,7 +123,8 @@ impl Scheduler {
         self.now = now;
         let spec = &self.open_job(id)?.spec;
         check_raise(id, spec.time_limit, time_limit)?;
-        let spec = JobSpec { time_limit: Some(time_limit), ..spec.clone() };
+        let mut spec = JobSpec { time_limit: Some(time_limit), ..spec.clone() };
+        spec.request = self.request_of(&spec);
         self.check_stays_short(&self.jobs[&id].spec, time_limit)?;
         self.check_extension(id, time_limit)?;
         self.plan_extension(id, time_limit);

@@ -116,7 +116,11 @@ impl Scheduler {
         let all = self.slot_for(id, spec, task_time);
         let prospects = self.prospects(now, &all);
         if prospects.is_empty() {
-            return Err(Refusal::NoWorker);
+            let mixed =
+                self.workers.iter().find(|it| it.is_open() && all.request.fits_in(&it.capacity));
+            return Err(
+                mixed.map_or(Refusal::NoWorker, |it| Refusal::MixedGpus(it.stored.name.clone()))
+            );
         }
         let all_end = prospects.iter().all(|it| self.workers[it.worker].stored.closes().is_some());
         let why = || if all_end { Refusal::WorkersEnd } else { self.why_never(now, &spec.request) };

@@ -40,7 +40,7 @@ pub(super) struct Worker {
     pub(super) last_needed: Instant,
     pub(super) memory_short: bool,
     pub(super) last_start: Placement,
-    /// Its CPUs can pass the capacity, when a suspended job resumes.
+    /// Its CPUs pass the capacity when tasks start on top of others, and the rest when they displace.
     pub(super) booked: Resources,
     pub(super) tasks: SlimMap<(JobId, TaskIndex), Granted>,
     pub(super) pipeline: Pipeline,

@@ -51,7 +51,8 @@ pub(super) fn pool_of(PoolRow { id, terms, .. }: &PoolRow, user: &str) -> Result
                 worker.resources,
                 Affinity { labels: worker.labels, user, cards, needs: None },
             ),
-        },
+        }
+        .with_gpu_reserve(worker.gpu_reserve.into()),
         learns_mem: worker.mem.is_none(),
         stay: terms.time()?.map(|time| Pool::stay_in(time, worker.grace)),
         max: terms.max,

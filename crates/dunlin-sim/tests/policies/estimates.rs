@@ -1,11 +1,12 @@
 //! What is learned from history, what owners are told, and what the policies do with it.
 
 use dunlin_core::{
-    Basis, Bid, Dependency, Features, JobId, JobSpec, NoEstimate, Placement, Policy, Prediction,
+    Affinity, Basis, Bid, Dependency, Features, JobId, JobSpec, Named, NoEstimate, Placement,
+    Policy, Prediction, Resources,
 };
 use dunlin_sim::cluster::Cluster;
 
-use crate::scenario::{Scenario, job, limited, running, secs, takes, worker};
+use crate::scenario::{Scenario, job, limited, running, secs, takes, under, worker};
 
 fn teach(cluster: &mut Cluster, commands: &[&str], seconds: f64) {
     for command in commands {
@@ -152,4 +153,19 @@ fn a_promised_job_has_an_estimate_behind_work_that_has_none() {
     let bid = Bid::Patience(secs(999.0));
     let promised = cluster.buy(limited(3.0, job(4, 1)), takes(2.0), bid).unwrap();
     assert!(left(&cluster, promised).unwrap() <= 12);
+}
+
+#[test]
+fn a_job_that_needs_a_label_waits_for_the_workers_that_have_it() {
+    let in_rack = |rack: &str| {
+        let labels = [("rack".into(), rack.into())].into();
+        Resources {
+            named: Named::new([], Affinity { labels, ..Affinity::default() }),
+            ..Resources::cpus(1)
+        }
+    };
+    let mut cluster = Cluster::new(under(Policy::Easy), &[in_rack("a"), in_rack("b")]);
+    let jobs =
+        [(); 3].map(|()| cluster.add(limited(60.0, JobSpec::new(1, in_rack("a"))), takes(59.0)));
+    assert_eq!(jobs.map(|job| left(&cluster, job)), [60, 120, 180].map(Ok));
 }

@@ -260,3 +260,11 @@ fn under_every_policy_a_stream_of_tiny_tasks_does_not_shut_the_reserve() {
         assert_eq!(cluster.starts(test), [402], "{policy}");
     }
 }
+
+#[test]
+fn a_deadline_for_one_of_a_workers_unlike_gpus_is_refused_by_that_cause() {
+    let cluster =
+        Cluster::new(under(Policy::Auto), &[machine(&[card("t4", 16), card("a100", 40)])]);
+    let quote = cluster.scheduler().quote(cluster.now(), &needing(card("a100", 0), short(1, 1)));
+    assert_eq!(quote, Err(Refusal::MixedGpus("worker-0".into())));
+}

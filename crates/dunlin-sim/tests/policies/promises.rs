@@ -346,3 +346,50 @@ fn a_job_of_centuries_gets_no_promise() {
     cluster.run_for(secs(1.0));
     assert_eq!((cluster.history.runs.len(), cluster.disk.promises.len()), (1, 0));
 }
+
+/// Two CPUs, both taken for an hour by tasks that have an owner, as all do on a live server.
+fn full_for_an_hour() -> Cluster {
+    let mut cluster = worker(Policy::Auto, 2);
+    cluster.add(owned(limited(3600.0, job(2, 1))), takes(3599.0));
+    cluster.run_for(secs(2.0));
+    cluster
+}
+
+fn owned(spec: JobSpec) -> JobSpec {
+    JobSpec { request: spec.request.for_user(spec.origin.user), ..spec }
+}
+
+#[track_caller]
+fn assert_a_short_promise_passes(mut cluster: Cluster) {
+    let short = within(&mut cluster, 15.0, owned(limited(5.0, job(1, 1))), 4.0).unwrap();
+    assert_eq!(verdict(&mut cluster, short), PromiseState::Kept);
+}
+
+#[test]
+fn a_promise_that_waits_only_for_cpus_does_not_close_the_lane_to_another() {
+    let mut cluster = full_for_an_hour();
+    within(&mut cluster, 30_000.0, owned(limited(3600.0, job(1, 2))), 3599.0).unwrap();
+    assert_a_short_promise_passes(cluster);
+}
+
+#[test]
+fn nor_does_a_suspended_task() {
+    let mut cluster = worker(Policy::Auto, 2);
+    let sleeper = cluster.add(limited(3600.0, job(1, 1)), takes(3599.0));
+    cluster.run_for(secs(1.0));
+    cluster.set_suspended(sleeper, true).unwrap();
+    cluster.add(limited(3600.0, job(2, 1)), takes(3599.0));
+    cluster.run_for(secs(2.0));
+    assert_a_short_promise_passes(cluster);
+}
+
+#[test]
+fn nor_does_a_task_in_a_lane_that_has_room_for_two() {
+    let mut cluster = worker(Policy::Auto, 4);
+    cluster.add(limited(3600.0, job(4, 1)), takes(3599.0));
+    cluster.run_for(secs(2.0));
+    let passer = cluster.add(limited(60.0, job(1, 1)), takes(59.0));
+    cluster.run_for(secs(0.5));
+    assert_eq!(cluster.history.runs_of(passer).count(), 1);
+    assert_a_short_promise_passes(cluster);
+}
