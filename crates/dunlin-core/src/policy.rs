@@ -36,12 +36,14 @@ pub enum Policy {
     Mrm,
 }
 
-/// All that a [`Scheduler`](crate::Scheduler) is told about how to schedule.
+/// The settings that say how a [`Scheduler`](crate::Scheduler) shares out CPUs, memory and GPUs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Rules {
     pub policy: Policy,
     /// The size of `auto`'s lane on each worker, which is rounded up to whole CPUs.
     pub express_share: Share,
+    /// If not, `auto` starts each user's jobs in the order that they came.
+    pub by_size: bool,
     pub hawk: HawkSettings,
     pub tyrex: TyrexSettings,
     /// If not, every deadline is free, and only the earliest is offered.
@@ -66,6 +68,7 @@ impl Default for Rules {
         Self {
             policy: Policy::default(),
             express_share: Share::percent(50),
+            by_size: true,
             hawk: HawkSettings::default(),
             tyrex: TyrexSettings { capacity: Share::percent(30), timer: Duration::from_secs(120) },
             pricing: true,

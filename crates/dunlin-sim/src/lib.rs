@@ -5,6 +5,7 @@
 //!   [`generate`]. A [`sweep`] is many replays, and [`report`] shows their [`metrics`].
 //!   [`whatif`] sets replays of a cluster's own history beside what really happened.
 //! - [`cluster`] is built for trouble. Its network and disk fail, to test the guarantees.
+//!   [`lab`] is one scenario for it with every method at work.
 //!
 //! [`runtimes`] and [`peaks`] need no cluster: they score the predictors alone. Nor does [`net`],
 //! which plays flows over links. [`charts`] draws for the reports, and for the dashboard too.
@@ -12,6 +13,7 @@
 pub mod charts;
 pub mod cluster;
 pub mod generate;
+pub mod lab;
 pub mod metrics;
 pub mod net;
 pub mod peaks;

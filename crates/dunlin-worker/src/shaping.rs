@@ -1,7 +1,7 @@
 //! The worker's end of its shaper: it says whose tasks run and what the shares are, and keeps the
 //! latest traffic for the server.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::io;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Stdio};
@@ -103,13 +103,7 @@ impl Shaper {
     }
 
     fn count_tasks(&self) {
-        let mut all = BTreeMap::<_, Tasks>::new();
-        for (owner, needs) in self.attempts.values() {
-            let tasks = all.entry(owner.clone()).or_default();
-            tasks.needs =
-                Ways::from_fn(|way| Rate(tasks.needs[way].0.saturating_add(needs[way].0)));
-            tasks.is_any_silent |= *needs == Ways::default();
-        }
+        let all = Tasks::count(self.attempts.values().map(|(owner, needs)| (&**owner, *needs)));
         self.situation.send_if_modified(|it| std::mem::replace(&mut it.tasks, all) != it.tasks);
     }
 

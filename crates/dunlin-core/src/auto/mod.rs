@@ -56,6 +56,7 @@ pub(crate) struct Auto {
     /// By worker.
     lanes: Vec<Lane>,
     has_lanes: bool,
+    by_size: bool,
     /// The series that want a lane, smallest first, in a line for each burst and priority.
     hopefuls: Lines<(Burst, Reverse<i32>), (SeriesId, Reverse<i32>)>,
     /// The series that may have a task to be passed.
@@ -76,8 +77,8 @@ pub(crate) struct Ranking {
 }
 
 impl Auto {
-    pub(crate) fn new(allowances: Allowances) -> Self {
-        let mut auto = Self::default();
+    pub(crate) fn new(allowances: Allowances, by_size: bool) -> Self {
+        let mut auto = Self { by_size, ..Self::default() };
         auto.users.allowances = allowances;
         auto
     }
@@ -98,9 +99,10 @@ impl Auto {
         }
 
         let overdue = self.users[series.user].waiting.overdue.filter(|(overdue, _)| *overdue == id);
+        let order = if self.by_size { size.0.into() } else { 0 };
         let head = first.map(|(priority, job)| match overdue {
             Some((_, since)) => Rank { group: OVERDUE, order: since.0, ..Rank::new(0, job) },
-            None => Rank { group: series.user.group(), priority, order: size.0.into(), job },
+            None => Rank { group: series.user.group(), priority, order, job },
         });
         let offered = head.map(|rank| rank.job);
         let replaced =

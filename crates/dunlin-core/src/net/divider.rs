@@ -28,6 +28,8 @@ const ACKNOWLEDGEMENTS: f64 = 0.05;
 const MOST_LOPSIDED: f64 = 2.0;
 /// A demand that is seen is rounded up to one of so many steps, so that it seldom changes.
 const STEPS: f64 = 16.0;
+/// How often traffic is reported when no demand has changed, and it is only for people to see.
+const FIGURES_PERIOD: Duration = Duration::from_secs(2);
 
 /// One user's tasks on the worker.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -35,6 +37,20 @@ pub struct Tasks {
     pub needs: Ways<Rate>,
     /// Whether there is one that gave no needs.
     pub is_any_silent: bool,
+}
+
+impl Tasks {
+    /// By user, from each task's owner and needs.
+    pub fn count<'a>(all: impl Iterator<Item = (&'a str, Ways<Rate>)>) -> BTreeMap<String, Self> {
+        let mut by_user = BTreeMap::<_, Self>::new();
+        for (owner, needs) in all {
+            let tasks = by_user.entry(owner.into()).or_default();
+            tasks.needs =
+                Ways::from_fn(|way| Rate(tasks.needs[way].0.saturating_add(needs[way].0)));
+            tasks.is_any_silent |= needs == Ways::default();
+        }
+        by_user
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -54,7 +70,7 @@ struct User {
 }
 
 /// After any change, enforce the [`limits`](Self::limits). While it has any, give it a
-/// [`sample`](Self::sample) every [`PERIOD`](Self::PERIOD), and pass its [`traffic`](Self::traffic) on.
+/// [`sample`](Self::sample) every [`PERIOD`](Self::PERIOD), and pass its [`news`](Self::news) on.
 #[derive(Debug)]
 pub struct Divider {
     links: Ways<Rate>,
@@ -63,6 +79,9 @@ pub struct Divider {
     shares: Shares,
     users: BTreeMap<String, User>,
     sampled: Instant,
+    /// The last news, and whether there has been a sample since it was last asked for.
+    reported: (Instant, Traffic),
+    has_sample: bool,
 }
 
 impl Divider {
@@ -75,6 +94,8 @@ impl Divider {
             shares: Shares::default(),
             users: BTreeMap::new(),
             sampled: Instant(0),
+            reported: Default::default(),
+            has_sample: false,
         }
     }
 
@@ -122,11 +143,26 @@ impl Divider {
             }
         }
         self.users.retain(|_, user| now - user.last_active < LINGER);
+        self.has_sample = true;
         self.divide();
     }
 
     pub fn limits(&self) -> impl Iterator<Item = (&str, Ways<Limit>)> {
         self.users.iter().map(|(name, user)| (name.as_str(), user.limits))
+    }
+
+    /// Its traffic, if the scheduler should hear of that now.
+    pub fn news(&mut self, now: Instant) -> Option<Traffic> {
+        let (at, last) = &self.reported;
+        if !std::mem::take(&mut self.has_sample) && self.users.len() == last.users.len() {
+            return None;
+        }
+        let traffic = self.traffic();
+        let has_new_figures = traffic != *last && now - *at >= FIGURES_PERIOD;
+        (has_new_figures || !traffic.presences().eq(last.presences())).then(|| {
+            self.reported = (now, traffic.clone());
+            traffic
+        })
     }
 
     pub fn traffic(&self) -> Traffic {

@@ -49,7 +49,7 @@ pub struct Allotment {
 
 impl Traffic {
     /// All of it that the guarantees depend on.
-    pub fn presences(&self) -> impl Iterator<Item = (&String, Presence)> {
+    pub(super) fn presences(&self) -> impl Iterator<Item = (&String, Presence)> {
         self.users.iter().map(|(name, user)| (name, user.presence))
     }
 }

@@ -178,7 +178,8 @@ impl Scheduler {
         Self {
             rules,
             quotas: Quotas::new(users),
-            auto: (rules.policy == Policy::Auto).then(|| Auto::new(users.clone()).into()),
+            auto: (rules.policy == Policy::Auto)
+                .then(|| Auto::new(users.clone(), rules.by_size).into()),
             tyrex: rules.policy.is_tyrex().then(|| Tyrex::new(&rules)),
             ..Self::default()
         }

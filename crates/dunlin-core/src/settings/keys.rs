@@ -10,8 +10,6 @@ use crate::units::parse_duration;
 
 const MAX_DISPATCHERS: u16 = 1000;
 const MAX_VICTIMS: u16 = 1000;
-/// What stands for an array of the file, which no setting takes.
-const LIST: &str = "[…]";
 
 #[derive(Debug, thiserror::Error)]
 pub enum SettingsError {
@@ -25,7 +23,7 @@ pub enum SettingsError {
     Value { key: String, cause: String },
 }
 
-const KEYS: [&str; 79] = [
+const KEYS: [&str; 80] = [
     "credits.cap",
     "credits.rate",
     "express.share",
@@ -60,6 +58,7 @@ const KEYS: [&str; 79] = [
     "overcommit.slot",
     "overcommit.warm_up",
     "policy",
+    "queue.by_size",
     "server.address",
     "server.certificate",
     "server.idle",
@@ -154,9 +153,7 @@ impl Settings {
             "log.format" => self.log.format = variant(value)?,
             "log.level" => self.log.level = variant(value)?,
             "mrm.pricing" => self.pricing = value.parse()?,
-            "notify.command" if value == LIST => {
-                return Err("write it as one string, for sh".into());
-            }
+
             "notify.command" => self.notify_command = Some(value.into()),
             "overcommit.enabled" => self.overcommit.enabled = value.parse()?,
             "overcommit.fraction" => self.overcommit.fraction = value.parse()?,
@@ -169,6 +166,7 @@ impl Settings {
             "overcommit.slot" => self.overcommit.slot = window(value)?,
             "overcommit.warm_up" => self.overcommit.warm_up = window(value)?,
             "policy" => self.policy = value.parse()?,
+            "queue.by_size" => self.by_size = value.parse()?,
             "server.address" => self.server.address = Some(word(value)?),
             "server.certificate" => self.server.certificate = Some(value.into()),
             "server.idle" => self.server.idle = parse_duration(value)?,
@@ -219,7 +217,7 @@ impl Settings {
             _ if let Some(key) = key.strip_prefix("net.") => return self.net.set(key, value),
             _ if let Some(name) = key.strip_prefix("worker.resources.") => {
                 let count: u32 = value.parse().map_err(not_a_count)?;
-                self.worker.resources.insert(name.into(), count.into());
+                self.worker.resources.insert(word(name)?, count.into());
             }
             _ if let Some(name) = key.strip_prefix("worker.labels.") => {
                 self.worker.labels.insert(word(name)?, word(value)?);
@@ -243,7 +241,12 @@ impl Settings {
                 toml::Value::Float(number) => self.set(&key, &number.to_string())?,
                 toml::Value::Boolean(flag) => self.set(&key, &flag.to_string())?,
                 toml::Value::Datetime(time) => self.set(&key, &time.to_string())?,
-                toml::Value::Array(_) => self.set(&key, LIST)?,
+                toml::Value::Array(_) => {
+                    return Err(SettingsError::Value {
+                        key,
+                        cause: "write it as one value, and not as a list".into(),
+                    });
+                }
             }
         }
         Ok(())
@@ -252,8 +255,18 @@ impl Settings {
 
 /// Whether the key changes which task runs when. Anyone may read those: none holds a secret.
 pub fn bears_on_scheduling(key: &str) -> bool {
-    let tables =
-        ["policy", "credits", "express", "gpu", "hawk", "mrm", "overcommit", "tyrex", "users"];
+    let tables = [
+        "policy",
+        "credits",
+        "express",
+        "gpu",
+        "hawk",
+        "mrm",
+        "overcommit",
+        "queue",
+        "tyrex",
+        "users",
+    ];
     key.split('.').next().is_some_and(|table| tables.contains(&table))
 }
 
@@ -318,6 +331,11 @@ mod tests {
         assert!(
             error("worker.mem = 4096").starts_with("setting worker.mem: \"4096\" is not a size")
         );
+    }
+
+    #[test]
+    fn a_list_is_not_taken_for_text() {
+        assert!(error("worker.labels.zone = ['x', 'y']").ends_with("not as a list"));
     }
 
     #[test]

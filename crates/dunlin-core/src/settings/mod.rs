@@ -28,6 +28,7 @@ pub struct Settings {
     pub history_jobs: u32,
     pub policy: Policy,
     pub express_share: Share,
+    pub by_size: bool,
     pub hawk: HawkSettings,
     pub tyrex: TyrexSettings,
     pub pricing: bool,
@@ -140,8 +141,18 @@ pub struct WorkerSettings {
 
 impl Default for Settings {
     fn default() -> Self {
-        let Rules { policy, express_share, hawk, tyrex, pricing, credits, overcommit, gpu, .. } =
-            Rules::default();
+        let Rules {
+            policy,
+            express_share,
+            by_size,
+            hawk,
+            tyrex,
+            pricing,
+            credits,
+            overcommit,
+            gpu,
+            ..
+        } = Rules::default();
         Self {
             server: ServerSettings {
                 idle: Duration::from_secs(30 * 60),
@@ -160,6 +171,7 @@ impl Default for Settings {
             history_jobs: 1_000_000,
             policy,
             express_share,
+            by_size,
             hawk,
             tyrex,
             pricing,
@@ -210,11 +222,22 @@ impl Default for Settings {
 
 impl Settings {
     pub fn rules(&self, seed: u64) -> Rules {
-        let Self { policy, express_share, hawk, tyrex, pricing, credits, overcommit, gpu, .. } =
-            *self;
+        let Self {
+            policy,
+            express_share,
+            by_size,
+            hawk,
+            tyrex,
+            pricing,
+            credits,
+            overcommit,
+            gpu,
+            ..
+        } = *self;
         Rules {
             policy,
             express_share,
+            by_size,
             hawk,
             tyrex,
             pricing,

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use dunlin_core::{
     Account, AttemptId, Both, ClassKey, DispatcherId, Dispatchers, Ended, Interruption, JobId,
-    JobSpec, JobState, Keeper, Margin, Placement, Progress, Promise, Record, Score, Stored,
-    StoredClass, StoredJob, StoredWorker, TaskIndex, TaskState, UserId, WorkerId,
+    JobSpec, JobState, Keeper, Margin, Outcome, Placement, Progress, Promise, Record, Score,
+    Stored, StoredClass, StoredJob, StoredWorker, TaskIndex, TaskState, UserId, WorkerId,
 };
 
 use super::Program;
@@ -81,6 +81,10 @@ impl Disk {
 
     pub fn state(&self, id: JobId) -> Option<JobState> {
         Some(self.progress.get(&id)?.state(self.jobs.get(&id)?.0.tasks))
+    }
+
+    pub fn outcome(&self, attempt: AttemptId) -> Option<&Outcome> {
+        self.attempts.get(&attempt).map(|ended| &ended.outcome)
     }
 
     /// Of the job's first task, while that is with a worker.

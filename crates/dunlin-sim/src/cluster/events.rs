@@ -3,10 +3,11 @@
 use std::mem;
 use std::time::Duration;
 
-use dunlin_core::{Grant, Instant, Keeper, LinkId, Order, Report};
+use dunlin_core::{Grant, Instant, Keeper, LinkId, Order, Record, Report};
 
 use super::agenda::Event;
 use super::disk::Write;
+use super::history::Division;
 use super::machine::Machine;
 use super::server::Server;
 use super::{Cluster, History, Program, REDIAL_TIME, SYNC_TIME};
@@ -52,9 +53,18 @@ impl Cluster {
             }
             Event::ToMachine(link, order) => {
                 let (machine, from) = self.network.ends(link);
-                self.on_machine(machine, |machine, now, _| {
-                    if machine.links.get(&from) == Some(&link) {
-                        machine.board.handle_order(now, from, &order, &mut machine.effects);
+                let index = machine;
+                self.on_machine(index, |machine, now, history| {
+                    if machine.links.get(&from) != Some(&link) {
+                        return;
+                    }
+                    machine.board.handle_order(now, from, &order, &mut machine.effects);
+                    match (&order, &mut machine.uplink) {
+                        (Order::Shares(shares), Some(uplink)) => uplink.set_shares(shares),
+                        (&Order::Renew { sent, term }, _) => {
+                            history.leases.push((now..sent + term, index))
+                        }
+                        _ => {}
                     }
                 });
                 if let Order::Dispatchers(alive) = order {
@@ -89,6 +99,7 @@ impl Cluster {
 
     fn tick(&mut self) {
         self.agenda.add(self.now() + TICK, Event::Tick);
+        self.note_divisions();
         let alive = self.dispatchers();
         for id in &alive {
             self.ask(Keeper::Dispatcher(*id), |it, now| {
@@ -113,6 +124,30 @@ impl Cluster {
         }
     }
 
+    fn note_divisions(&mut self) {
+        let server = self.keepers.get(&Keeper::Server);
+        for (index, machine) in self.machines.iter().enumerate() {
+            let Some(uplink) = &machine.uplink else { continue };
+            let link =
+                machine.links.get(&Keeper::Server).copied().filter(|it| self.network.is_whole(*it));
+            let mut shaped = server.iter().flat_map(|it| it.scheduler.net().workers());
+            let meant =
+                shaped.find(|it| it.name == Machine::name(index)).and_then(|it| it.shares.as_ref());
+            let guarantees = uplink.shares.users.values().map(|it| it.guarantee.send.as_fraction());
+            self.history.divisions.push(Division {
+                at: self.agenda.now,
+                machine: index,
+                guaranteed: guarantees.sum(),
+                assured: uplink
+                    .divider
+                    .limits()
+                    .map(|(_, it)| it.send.assured.share_of(uplink.rate))
+                    .sum(),
+                out_of_step_on: link.filter(|_| server.is_some() && meant != Some(&uplink.shares)),
+            });
+        }
+    }
+
     fn dial(&mut self, index: usize, to: Keeper) {
         let (now, machine) = (self.now(), &self.machines[index]);
         let is_wanted = match to {
@@ -132,6 +167,9 @@ impl Cluster {
         self.on_machine(index, |machine, now, _| {
             machine.links.insert(to, link);
             machine.board.handle_connect(now, to, "", &mut machine.effects);
+            let traffic =
+                machine.uplink.iter().filter(|_| to == Keeper::Server).map(|it| it.traffic.clone());
+            machine.effects.reports.extend(traffic.map(|it| Report::Traffic(it.into())));
         });
     }
 
@@ -183,6 +221,8 @@ impl Cluster {
                 self.history.dispatched.extend((keeper != Keeper::Server).then_some(*id));
             } else if let Write::Interruption(job, task, with) = write {
                 self.history.interruptions.push((self.agenda.now, job, task, with));
+            } else if let Write::Record(Record::Attempt { ended, .. }) = &write {
+                self.history.results_stored.entry(ended.attempt).or_insert(self.agenda.now);
             }
             self.store(keeper, write);
         }
@@ -198,9 +238,14 @@ impl Cluster {
     }
 
     fn send_and_close(&mut self, orders: Vec<(LinkId, Order<Program>)>, links: Vec<LinkId>) {
-        orders
-            .into_iter()
-            .for_each(|(link, order)| self.network.order(&mut self.agenda, link, order));
+        for (link, order) in orders {
+            if let Order::Acknowledge(attempts) = &order {
+                self.history
+                    .results_acknowledged
+                    .extend(attempts.iter().map(|it| (self.agenda.now, *it)));
+            }
+            self.network.order(&mut self.agenda, link, order);
+        }
         links.into_iter().for_each(|link| self.network.cut(&mut self.agenda, link));
     }
 
@@ -213,6 +258,7 @@ impl Cluster {
         let timeout = machine.board.node.next_timeout();
         event(machine, now, &mut self.history);
         machine.carry_out_actions(&mut self.agenda, &mut self.history);
+        machine.contend(&mut self.agenda, &self.history);
         for to in mem::take(&mut machine.to_redial) {
             machine.links.remove(&to).inspect(|link| self.network.cut(&mut self.agenda, *link));
             machine.board.handle_disconnect(to, &mut machine.effects);

@@ -1,44 +1,24 @@
-//! A worker: the real node, over processes that only count down. They need no CPU, so yielding
-//! doesn't slow them. They are sampled whenever one of them starts, grows or ends.
+//! A worker: the real node, over processes that only count down. They are sampled whenever one of
+//! them starts, grows or ends. Unless the machine has an uplink, nothing slows them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use dunlin_core::net::{Claim, Divider, divide};
 use dunlin_core::{
     Action, AttemptId, Bytes, Incarnation, Instant, Keeper, LinkId, Load, Memory, Node,
-    NodeEffects, Outcome, Resources, Switchboard, Usage,
+    NodeEffects, Outcome, Report, Resources, Switchboard, Usage, WEIGHT_RATIO,
 };
 
 use super::agenda::{Agenda, Event};
 use super::history::{History, Run};
+use super::process::Process;
+use super::uplink::Uplink;
+use super::{Program, Setup};
 
 pub(super) const GRACE: Duration = Duration::from_secs(10);
 const SIGKILL: i32 = 9;
 const SIGTERM: i32 = 15;
-
-/// What a job's command does.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Program {
-    pub runtime: Duration,
-    /// Every task whose index is a multiple of this fails its first `failing_attempts`.
-    pub failing_stride: u32,
-    pub failing_attempts: u32,
-    pub ignores_sigterm: bool,
-    pub cannot_launch: bool,
-    /// In the first half of its run, and in the second. If `None`, nothing is measured.
-    pub uses: Option<[Load; 2]>,
-}
-
-#[derive(Debug)]
-struct Process {
-    /// Its place in the history.
-    run: usize,
-    program: Program,
-    due: Instant,
-    frozen_since: Option<Instant>,
-    grows_at: Instant,
-    outcome: Outcome,
-}
 
 #[derive(Debug)]
 pub(super) struct Machine {
@@ -56,6 +36,9 @@ pub(super) struct Machine {
     lease_end: Instant,
     pub(super) effects: NodeEffects<Program>,
     processes: BTreeMap<AttemptId, Process>,
+    pub(super) uplink: Option<Uplink>,
+    /// When it is next sampled for no other reason.
+    pulse: Instant,
 }
 
 impl Machine {
@@ -63,7 +46,7 @@ impl Machine {
         index: usize,
         incarnation: Incarnation,
         capacity: Resources,
-        has_lease: bool,
+        setup: &Setup,
     ) -> Self {
         let ceiling = capacity.mem;
         let node = Node::new(Self::name(index), Self::name(index), incarnation, capacity, GRACE);
@@ -72,7 +55,7 @@ impl Machine {
             incarnation,
             ceiling,
             outsiders: BTreeSet::new(),
-            board: Switchboard::new(if has_lease { node.with_lease(None) } else { node }),
+            board: Switchboard::new(if setup.has_leases { node.with_lease(None) } else { node }),
             links: BTreeMap::new(),
             to_redial: Vec::new(),
             last_heard: Instant(0),
@@ -81,6 +64,8 @@ impl Machine {
             lease_end: Instant::NEVER,
             effects: NodeEffects::default(),
             processes: BTreeMap::new(),
+            uplink: setup.uplink.map(Uplink::new),
+            pulse: Instant(0),
         }
     }
 
@@ -92,9 +77,10 @@ impl Machine {
         self.processes.is_empty() && !self.board.node.is_lapsed()
     }
 
-    pub(super) fn restart(&mut self, capacity: Resources, has_lease: bool) {
+    pub(super) fn restart(&mut self, capacity: Resources, setup: &Setup) {
         let legacy = self.board.legacy();
-        self.board = Self::boot(self.index, self.incarnation, capacity, has_lease).board;
+        Self { board: self.board, uplink: self.uplink, .. } =
+            Self::boot(self.index, self.incarnation, capacity, setup);
         self.board.inherit(legacy);
         self.board.node.handle_outsiders(self.outsiders.clone(), &mut self.effects);
     }
@@ -152,6 +138,9 @@ impl Machine {
     pub(super) fn carry_out_actions(&mut self, agenda: &mut Agenda, history: &mut History) {
         let now = agenda.now;
         for action in std::mem::take(&mut self.effects.actions) {
+            if let Action::Yield(attempt) | Action::StopYielding(attempt) = action {
+                self.process(attempt).yields = matches!(action, Action::Yield(_));
+            }
             let attempt = match action {
                 Action::Start { attempt, request, reclaimed, gpus, command } => {
                     let mut process = Process::new(now, attempt, command, history.runs.len());
@@ -172,7 +161,7 @@ impl Machine {
                         gpus,
                         started: now,
                         ended: Instant::NEVER,
-                        was_frozen: false,
+                        first_frozen: None,
                         frozen_for: Duration::ZERO,
                         yields: Vec::new(),
                         signals: Vec::new(),
@@ -196,7 +185,7 @@ impl Machine {
                 Action::Freeze(attempt) => {
                     let process = self.process(attempt);
                     process.frozen_since = Some(now);
-                    history.runs[process.run].was_frozen = true;
+                    history.runs[process.run].first_frozen.get_or_insert(now);
                     attempt
                 }
                 // On reclaimed CPUs it has a yielder's weight, but its time counts in full.
@@ -227,6 +216,46 @@ impl Machine {
         }
     }
 
+    /// Shares out the CPUs by weight, and the uplink. A process goes at the pace of the scarcer.
+    pub(super) fn contend(&mut self, agenda: &mut Agenda, history: &History) {
+        let (now, machine) = (agenda.now, self.index);
+        let Some(uplink) = &mut self.uplink else { return };
+        let owners: Vec<_> = self.processes.values().map(|it| it.program.owner).collect();
+        let news = uplink.shape(now, owners).filter(|_| self.links.contains_key(&Keeper::Server));
+        self.effects.reports.extend(news.map(|news| Report::Traffic(news.into())));
+        let pulse = (!self.processes.is_empty()).then(|| now + Divider::PERIOD);
+        if let Some(due) = uplink.divider.next_sample().or(pulse)
+            && (self.pulse <= now || due < self.pulse)
+        {
+            self.pulse = due;
+            agenda.add(due, Event::Sample { machine });
+        }
+
+        let cpus = history.capacities[machine].cpus.0 as f64;
+        let running = || self.processes.values().filter(|it| it.frozen_since.is_none());
+        let claim = |it: &Process| Claim {
+            weight: (history.runs[it.run].request.cpus.0 * if it.yields { 1 } else { WEIGHT_RATIO })
+                as f64,
+            floor: 0.0,
+            ceiling: it.used(now).unwrap_or_default().cpus.0 as f64 / cpus,
+        };
+        let claims: Vec<_> = running().map(claim).collect();
+        let transfers = running().filter_map(|it| Some((it.program.owner, it.program.sends?)));
+        let mut on_link = uplink.carry(&transfers.collect::<Vec<_>>()).into_iter();
+        let running = self.processes.iter_mut().filter(|(_, it)| it.frozen_since.is_none());
+        for ((&attempt, process), (claim, gets)) in running.zip(claims.iter().zip(divide(&claims)))
+        {
+            let on_cpus = if gets < claim.ceiling { gets / claim.ceiling } else { 1.0 };
+            let on_link = process.program.sends.and_then(|_| on_link.next()).unwrap_or(1.0);
+            if process.set_speed(now, on_cpus.min(on_link)) {
+                agenda.add(process.due, Event::ProcessDue { machine, attempt });
+                if process.grows_at > now {
+                    agenda.add(process.grows_at, Event::Sample { machine });
+                }
+            }
+        }
+    }
+
     fn signal(
         &mut self,
         now: Instant,
@@ -244,19 +273,5 @@ impl Machine {
 
     fn process(&mut self, attempt: AttemptId) -> &mut Process {
         self.processes.get_mut(&attempt).expect("a node acts only on attempts that run")
-    }
-}
-
-impl Process {
-    fn new(now: Instant, attempt: AttemptId, program: Program, run: usize) -> Self {
-        let fails = attempt.number <= program.failing_attempts
-            && attempt.task.0.is_multiple_of(program.failing_stride);
-        let outcome = Outcome::Exit(fails.into());
-        let (due, grows_at) = (now + program.runtime, now + program.runtime / 2);
-        Self { run, program, due, frozen_since: None, grows_at, outcome }
-    }
-
-    fn used(&self, now: Instant) -> Option<Load> {
-        Some(self.program.uses?[usize::from(now >= self.grows_at)])
     }
 }

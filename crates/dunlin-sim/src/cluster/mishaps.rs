@@ -55,9 +55,8 @@ impl Cluster {
     /// In place: its tasks go on, and its links break.
     pub fn restart_worker(&mut self, machine: usize) {
         self.cut_link(machine);
-        let (capacity, has_lease) =
-            (self.history.capacities[machine].clone(), self.setup.has_leases);
-        self.on_machine(machine, |it, _, _| it.restart(capacity, has_lease));
+        let (capacity, setup) = (self.history.capacities[machine].clone(), self.setup.clone());
+        self.on_machine(machine, |it, _, _| it.restart(capacity, &setup));
     }
 
     /// Processes that are no tasks use these of its GPUs, and no others.
@@ -102,7 +101,7 @@ impl Cluster {
         self.incarnations += 1;
         let (incarnation, capacity) =
             (Incarnation(self.incarnations), self.history.capacities[machine].clone());
-        let next = Machine::boot(machine, incarnation, capacity, self.setup.has_leases);
+        let next = Machine::boot(machine, incarnation, capacity, &self.setup);
         self.machines[machine].give_way_to(next, self.agenda.now, &mut self.history);
         self.agenda.add(self.now() + REDIAL_TIME, Event::Dial { machine, to: Keeper::Server });
     }

@@ -1,22 +1,27 @@
 //! Servers, dispatchers and workers, and the things that users and bad luck can do to them.
 //!
 //! A [`Cluster`] plays a scenario and writes down what truly happened as a [`History`].
-//! [`faults`] makes up scenarios from a seed, and [`checkers`] judges them by the guarantees.
+//! [`chaos`] makes up any scenario at all from a seed, and [`checkers`] judges it by the guarantees.
 
 mod agenda;
+pub mod chaos;
 pub mod checkers;
+pub(crate) mod dice;
 mod disk;
 mod events;
-pub mod faults;
+pub(crate) mod faults;
 mod history;
 mod machine;
 mod mishaps;
 mod network;
+mod process;
 mod server;
+mod uplink;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use dunlin_core::net::{Arbiter, Rate, Sharing};
 use dunlin_core::{
     Allowances, Bid, DispatcherId, Incarnation, Instant, Interruption, JobId, JobSpec, Keeper,
     Refusal, Resources, Rules, Scheduler, TaskIndex, Wait, Yield,
@@ -25,11 +30,12 @@ use dunlin_core::{
 use self::agenda::{Agenda, Event};
 pub use self::disk::Disk;
 use self::disk::Write;
-pub use self::history::{History, Run};
+pub use self::history::{Division, History, Run};
 use self::machine::Machine;
-pub use self::machine::Program;
 use self::network::Network;
+pub use self::process::Program;
 use self::server::Server;
+pub use self::uplink::Transfer;
 
 const SYNC_TIME: Duration = Duration::from_millis(2);
 const REDIAL_TIME: Duration = Duration::from_millis(20);
@@ -40,6 +46,9 @@ pub struct Setup {
     pub users: Allowances,
     /// Only then can a worker be cut off, a server freeze, or a dispatcher run.
     pub has_leases: bool,
+    /// If the machines have one, their processes compete for it and for the CPUs.
+    pub uplink: Option<Rate>,
+    pub sharing: Sharing,
 }
 
 #[derive(Debug)]
@@ -67,7 +76,7 @@ impl Cluster {
 
     pub fn with(rules: Rules, capacities: &[Resources], setup: Setup) -> Self {
         let boot = |(index, capacity): (usize, &Resources)| {
-            Machine::boot(index, Incarnation(0), capacity.clone(), setup.has_leases)
+            Machine::boot(index, Incarnation(0), capacity.clone(), &setup)
         };
         let mut cluster = Self {
             disk: Disk::default(),
@@ -158,12 +167,17 @@ impl Cluster {
         self.disk.dispatchers.keys().copied().filter(is_up).collect()
     }
 
+    pub fn has_server(&self) -> bool {
+        self.keepers.contains_key(&Keeper::Server)
+    }
+
     /// The server's, for questions, which change nothing.
     pub fn scheduler(&self) -> &Scheduler {
         &self.keepers[&Keeper::Server].scheduler
     }
 
     pub fn cancel(&mut self, job: JobId) {
+        self.history.cancelled.push(job);
         self.ask(self.disk.keeper_of(job), |it, now| it.scheduler.cancel(now, job));
     }
 
@@ -173,6 +187,7 @@ impl Cluster {
         task: TaskIndex,
         with: Interruption,
     ) -> Result<(), Refusal> {
+        self.history.interrupted.push(job);
         self.ask_about(job, |it, now| {
             it.scheduler.interrupt(now, job, Some(&[task].into()), with)?;
             it.write(Write::Interruption(job, task, with));
@@ -181,6 +196,7 @@ impl Cluster {
     }
 
     pub fn set_suspended(&mut self, job: JobId, suspended: bool) -> Result<(), Refusal> {
+        self.history.suspended.extend(suspended.then_some(job));
         self.ask_about(job, |it, now| it.scheduler.set_suspended(now, job, suspended))
     }
 
@@ -225,7 +241,9 @@ impl Cluster {
     fn start_server(&mut self) {
         self.history.allow_lane(self.rules);
         let stored = self.disk.stored(Keeper::Server);
-        let scheduler = Scheduler::restore(self.now(), self.rules, &self.setup.users, stored);
+        let mut scheduler = Scheduler::restore(self.now(), self.rules, &self.setup.users, stored);
+        *scheduler.net_mut() = Arbiter::new(self.setup.sharing, self.setup.users.clone());
+        scheduler.net_mut().wait_for_workers(self.now());
         self.keepers.insert(Keeper::Server, Server::new(scheduler, &self.disk));
     }
 

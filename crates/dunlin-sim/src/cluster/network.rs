@@ -45,6 +45,10 @@ impl Network {
         self.links[link.0 as usize].ends
     }
 
+    pub(super) fn is_whole(&self, link: LinkId) -> bool {
+        !self.links[link.0 as usize].broken
+    }
+
     pub(super) fn report(&mut self, agenda: &mut Agenda, link: LinkId, report: Report) {
         self.send(agenda, link, |it| &mut it.up, Event::ToServer(link, report));
     }

@@ -73,7 +73,7 @@ fn play(policy: Policy, seed: u64) -> usize {
     for (job, promise) in &cluster.disk.promises {
         assert_eq!(promise.state, PromiseState::Kept, "job {job} under {policy}, with seed {seed}");
     }
-    checkers::ALL.iter().for_each(|check| check(&cluster.history, &cluster.disk).unwrap());
+    checkers::check(&cluster).unwrap();
     promised.len()
 }
 

@@ -28,7 +28,9 @@ fn a_worker_that_is_cut_off_freezes_its_task_before_it_runs_elsewhere() {
     cluster.cut_off(0, secs(30.0));
     cluster.run_until_quiet();
     let [first, second] = &cluster.history.runs[..] else { panic!("{:?}", cluster.history.runs) };
-    assert!(first.was_frozen && first.ended.0 <= 11_000_000 && first.ended < second.started);
+    assert!(
+        first.first_frozen.is_some() && first.ended.0 <= 11_000_000 && first.ended < second.started
+    );
     assert_eq!((first.outcome.clone(), second.machine), (Some(Outcome::Signal(9)), 1));
     assert!(second.started.0 < 14_000_000);
     assert_eq!(cluster.disk.state(id), Some(JobState::Succeeded));

@@ -26,8 +26,6 @@ use self::interface::Interface;
 use self::queues::Queues;
 use crate::frames::{frame, read_frame};
 
-/// How often traffic is reported when no demand has changed, and it is only for people to see.
-const FIGURES_PERIOD: Duration = Duration::from_secs(2);
 /// A firewall or a network manager that is reloaded may remove our parts, and tells nobody.
 const CHECK_PERIOD: Duration = Duration::from_secs(3);
 
@@ -68,7 +66,7 @@ fn shape(
     let now = || Instant(0) + boot_clock();
     let mut queues = Queues::install(Interface::inspect(&settings.interface)?, settings)?;
     let mut divider = Divider::new(queues.links, settings.other);
-    let (mut reported, mut checked) = ((now(), divider.traffic()), now());
+    let mut checked = now();
     report(divider.traffic());
     loop {
         let patience = divider.next_sample().map_or(CHECK_PERIOD, |due| due - now());
@@ -80,8 +78,7 @@ fn shape(
             Err(RecvTimeoutError::Timeout) => {}
             Err(RecvTimeoutError::Disconnected) => return Ok(()),
         }
-        let is_due = divider.next_sample().is_some_and(|due| due <= now());
-        if is_due {
+        if divider.next_sample().is_some_and(|due| due <= now()) {
             let counts = queues.counts()?;
             divider.sample(now(), |user| counts.get(user).copied().unwrap_or_default());
         }
@@ -90,14 +87,7 @@ fn shape(
             checked = now();
         }
         queues.enforce(divider.limits().collect())?;
-
-        let (traffic, (at, last)) = (divider.traffic(), &reported);
-        let is_news = !traffic.presences().eq(last.presences());
-        let has_new_figures = traffic != *last && now() - *at >= FIGURES_PERIOD;
-        if (is_due || traffic.users.len() != last.users.len()) && (is_news || has_new_figures) {
-            reported = (now(), traffic.clone());
-            report(traffic);
-        }
+        divider.news(now()).into_iter().for_each(&report);
     }
 }
 

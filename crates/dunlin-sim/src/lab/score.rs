@@ -1,0 +1,79 @@
+//! How the lab's users fared, and the settings that are compared.
+
+use std::time::Duration;
+
+use dunlin_core::{Instant, Outcome, PromiseState, Settings, SettingsError};
+use rayon::prelude::*;
+
+use super::{Job, Kind, SETTINGS, play};
+use crate::metrics::Distribution;
+
+/// A name, and what it changes in [`SETTINGS`]. The last also keeps anyone from buying a deadline.
+pub const VARIANTS: [(&str, &[(&str, &str)]); 7] = [
+    (
+        "First come",
+        &[("policy", "fifo"), ("overcommit.enabled", "false"), ("net.policy", "per-flow")],
+    ),
+    ("Dunlin", &[]),
+    ("without the lane", &[("express.share", "0")]),
+    ("without sizes", &[("queue.by_size", "false")]),
+    ("without overcommit", &[("overcommit.enabled", "false")]),
+    ("without shares", &[("net.policy", "per-flow")]),
+    ("without promises", &[("credits.cap", "0")]),
+];
+
+#[derive(Debug, Default)]
+pub struct Score {
+    /// Each job, with its time from submit to its last task's end.
+    completions: Vec<(Job, Duration)>,
+    pub promised: usize,
+    pub kept: usize,
+    pub evictions: usize,
+}
+
+impl Score {
+    /// Over so many seeds, with no faults.
+    pub fn of(changes: &[(&str, &str)], seeds: u64, span: Duration) -> Result<Self, SettingsError> {
+        let mut settings = Settings::from_toml(SETTINGS)?;
+        changes.iter().try_for_each(|(key, value)| settings.set(key, value))?;
+        let of_seed = |seed| {
+            let played = play(seed, span, &settings, None);
+            let disk = &played.cluster.disk;
+            let completion = |(id, job): &(_, Job)| {
+                (*job, disk.progress[id].ended.unwrap_or(Instant::NEVER) - (Instant(0) + job.at))
+            };
+            Self {
+                completions: played.jobs.iter().map(completion).collect(),
+                promised: disk.promises.len(),
+                kept: disk.promises.values().filter(|it| it.state == PromiseState::Kept).count(),
+                evictions: disk
+                    .attempts
+                    .values()
+                    .filter(|it| matches!(it.outcome, Outcome::Evicted(_)))
+                    .count(),
+            }
+        };
+        Ok((0..seeds).into_par_iter().map(of_seed).reduce(Self::default, |mut all, more| {
+            all.completions.extend(more.completions);
+            let Self { promised, kept, evictions, .. } = all;
+            Self {
+                promised: promised + more.promised,
+                kept: kept + more.kept,
+                evictions: evictions + more.evictions,
+                ..all
+            }
+        }))
+    }
+
+    /// In seconds.
+    pub fn completion(&self, kind: Kind) -> Distribution {
+        let of_kind = self.completions.iter().filter(|(job, _)| job.kind == kind);
+        Distribution::of(of_kind.map(|(_, took)| took.as_secs_f64()).collect())
+    }
+
+    /// Of the jobs that had a deadline, whether or not it was promised.
+    pub fn share_in_time(&self) -> f64 {
+        let all = self.completions.iter().filter_map(|(job, took)| Some(*took <= job.deadline?));
+        all.clone().filter(|in_time| *in_time).count() as f64 / all.count() as f64
+    }
+}
