@@ -9,6 +9,7 @@ mod network;
 mod postgres;
 mod site;
 mod slurm;
+mod soak;
 mod stores;
 mod tokens;
 mod users;

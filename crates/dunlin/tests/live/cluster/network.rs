@@ -167,14 +167,11 @@ mod rates {
 }
 
 fn shaper_of(worker: &Daemon) -> Option<Pid> {
-    let worker = worker.pid();
-    let children =
-        std::fs::read_to_string(format!("/proc/{worker}/task/{worker}/children")).ok()?;
-    let is_shaper = |pid: &&str| {
+    let is_shaper = |pid: &Pid| {
         let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap_or_default();
         stat.contains("(dunlin-shaper)") && !stat.contains(") Z ")
     };
-    children.split_whitespace().find(is_shaper).map(|pid| Pid::from_raw(pid.parse().unwrap()))
+    worker.children().into_iter().find(is_shaper)
 }
 
 #[test]

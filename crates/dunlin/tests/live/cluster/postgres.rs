@@ -30,6 +30,11 @@ impl Postgres {
         format!("postgres://dunlin@{}/postgres", self.host.ip)
     }
 
+    pub(super) fn number(&self, query: &str) -> u64 {
+        let answer = self.shell().sh(&format!("psql {} -Atc \"{query}\"", self.url())).succeeds();
+        answer.trim().parse().unwrap()
+    }
+
     /// As after a crash.
     pub(super) fn restart(&mut self) {
         self.daemon.take().into_iter().for_each(|daemon| daemon.end_with(Signal::SIGQUIT));

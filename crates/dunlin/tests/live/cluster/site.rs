@@ -1,15 +1,18 @@
 //! Machines made of namespaces, on a network of their own.
 //!
-//! Each has its own address, `/run` and `/mnt`, which is its `DUNLIN_HOME`, and the accounts ada and
-//! bob. They share only the site's directory, where commands run.
+//! Each has its own address, `/run` and `/mnt`, which is its `DUNLIN_HOME`, and accounts for ada, bob
+//! and the rest of the [lab](dunlin_sim::lab). They share only the site's directory, where commands run.
 
 use std::cell::Cell;
 use std::fs::{self, File, Permissions};
-use std::io::{BufRead, BufReader};
+use std::io::{self, BufRead, BufReader};
+use std::net::TcpListener;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::thread;
 
+use nix::sched::{CloneFlags, setns};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::Value;
@@ -19,8 +22,7 @@ use crate::sandbox::{Finished, eventually, finish};
 
 pub(super) const ADA: u32 = 61_001;
 pub(super) const BOB: u32 = 61_002;
-const PASSWD: &str =
-    "root:x:0:0::/:/bin/sh\nada:x:61001:61001::/:/bin/sh\nbob:x:61002:61002::/:/bin/sh\n";
+
 const GROUP: &str = "root:x:0:\nada:x:61001:\nbob:x:61002:\nlab:x:61100:ada\n";
 
 pub(super) struct Site {
@@ -54,7 +56,10 @@ impl Site {
     pub(super) fn new() -> Self {
         let dir = TempDir::new().unwrap();
         fs::set_permissions(dir.path(), Permissions::from_mode(0o1777)).unwrap();
-        for (name, content) in [("passwd", PASSWD), ("group", GROUP), ("dunlin", "")] {
+        let accounts = [(0, "root")].into_iter().chain((ADA..).zip(dunlin_sim::lab::USERS));
+        let passwd: String =
+            accounts.map(|(id, name)| format!("{name}:x:{id}:{id}::/:/bin/sh\n")).collect();
+        for (name, content) in [("passwd", &*passwd), ("group", GROUP), ("dunlin", "")] {
             fs::write(dir.path().join(name), content).unwrap();
         }
         let switch =
@@ -134,6 +139,17 @@ impl Host {
     pub(super) fn root(&self) -> Shell {
         let variables = vec![("DUNLIN_HOME", "/mnt".into())];
         Shell { namespaces: self.keeper.pid(), dir: self.dir.clone(), uid: 0, variables }
+    }
+
+    /// It reads and drops all that comes to this port, for as long as the test runs.
+    pub(super) fn discard_at(&self, port: u16) {
+        let network = File::open(format!("/proc/{}/ns/net", self.keeper.pid())).unwrap();
+        thread::spawn(move || {
+            setns(network, CloneFlags::CLONE_NEWNET).unwrap();
+            for mut stream in TcpListener::bind(("0.0.0.0", port)).unwrap().incoming().flatten() {
+                thread::spawn(move || io::copy(&mut stream, &mut io::sink()));
+            }
+        });
     }
 
     /// Neither end of a connection is told of a cut.
@@ -303,6 +319,19 @@ impl Daemon {
         kill(self.pid(), signal).unwrap();
     }
 
+    pub(super) fn children(&self) -> Vec<Pid> {
+        let children = fs::read_to_string(format!("/proc/{0}/task/{0}/children", self.pid()));
+        children
+            .unwrap()
+            .split_whitespace()
+            .map(|pid| Pid::from_raw(pid.parse().unwrap()))
+            .collect()
+    }
+
+    pub(super) fn is_running(&mut self) -> bool {
+        self.0.try_wait().unwrap().is_none()
+    }
+
     pub(super) fn end_with(mut self, signal: Signal) {
         self.signal(signal);
         self.wait();
@@ -310,14 +339,14 @@ impl Daemon {
 
     /// Returns its exit code.
     pub(super) fn wait(&mut self) -> Option<i32> {
-        eventually("it has exited", || self.0.try_wait().unwrap().is_some());
+        eventually("it has exited", || !self.is_running());
         self.0.wait().unwrap().code()
     }
 }
 
 impl Drop for Daemon {
     fn drop(&mut self) {
-        if matches!(self.0.try_wait(), Ok(None)) {
+        if self.is_running() {
             [Signal::SIGCONT, Signal::SIGINT].into_iter().for_each(|signal| self.signal(signal));
             self.0.wait().ok();
         }
