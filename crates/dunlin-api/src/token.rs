@@ -33,7 +33,7 @@ impl Token {
         Ok(token)
     }
 
-    pub fn vouches_for(&self, certificate: &[u8]) -> bool {
+    pub(crate) fn vouches_for(&self, certificate: &[u8]) -> bool {
         digest(&SHA256, certificate).as_ref() == &self.0[..FINGERPRINT_BYTES]
     }
 

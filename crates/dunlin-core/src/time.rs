@@ -20,7 +20,7 @@ impl Instant {
         span.map_or(Self::NEVER, |span| self + span)
     }
 
-    pub(crate) fn before(self, span: Duration) -> Self {
+    pub fn before(self, span: Duration) -> Self {
         Self(self.0.saturating_sub(span.as_micros() as u64))
     }
 }

@@ -11,8 +11,9 @@ use crate::outputs;
 use crate::state::State;
 
 const PERIOD: Duration = Duration::from_secs(2);
-/// Of output whose jobs another server has pruned.
+/// Of output whose jobs another server has pruned, or this one just before a crash.
 const ROUNDS_PER_SWEEP: u64 = 1800;
+const FIRST_SWEEP: u64 = 300;
 /// Jobs forgotten in one transaction, during which nothing is dispatched.
 const PRUNE_BATCH: u32 = 200;
 
@@ -45,12 +46,8 @@ pub(crate) async fn run(
         if settings.server.store.is_some() { home.postgres_marker() } else { home.store() };
     for round in 1u64.. {
         tokio::time::sleep(PERIOD).await;
-        if round % ROUNDS_PER_SWEEP == 0
-            && settings.server.store.is_some()
-            && let Ok(first) = engine.peek(|state| Ok(state.store.first_job_id()?)).await
-        {
-            let home = home.clone();
-            tokio::task::spawn_blocking(move || outputs::remove_before(&home, first));
+        if round % ROUNDS_PER_SWEEP == FIRST_SWEEP {
+            tokio::spawn(outputs::remove_forgotten(engine.clone(), home.clone()));
         }
         if !anchor.try_exists().unwrap_or(true) {
             // Commits would go on succeeding, into a file that nobody can ever open again.
@@ -58,7 +55,7 @@ pub(crate) async fn run(
             engine.tell(|state| drop(state.stop(true)));
             return;
         }
-        while prune(&engine, &home, &settings).await == PRUNE_BATCH as usize {}
+        while prune(&engine, &home, &settings).await > 0 {}
 
         let Some(last_request) = last_request.clone() else { continue };
         let idle = settings.server.idle;
@@ -78,9 +75,7 @@ pub(crate) async fn run(
 
 /// Returns how many jobs went.
 async fn prune(engine: &Engine, home: &Home, settings: &Settings) -> usize {
-    let cutoff = dunlin_core::Instant(
-        wall_clock().0.saturating_sub(settings.history_keep.as_micros() as u64),
-    );
+    let cutoff = wall_clock().before(settings.history_keep);
     let keep = settings.history_jobs;
     let prune = move |state: &mut State| {
         state.release_ended()?;

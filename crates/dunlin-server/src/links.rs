@@ -6,12 +6,12 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use dunlin_api::protocol::wire::server_server::{Server, ServerServer};
 use dunlin_api::protocol::{EPOCH_HEADER, OWN_WORKER, TOKEN_HEADER, decode_report, wire};
 use dunlin_api::{Token, wall_clock};
-use dunlin_core::{Ended, Hello, Instant, LinkId, Report, UserId};
+use dunlin_core::{Bytes, Ended, Hello, Instant, LinkId, MilliCpus, Report, Resources, UserId};
 use tokio::sync::mpsc::{self, UnboundedSender};
 use tokio_stream::Stream;
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::metadata::MetadataMap;
-use tonic::{Request, Response, Status, Streaming};
+use tonic::{Code, Request, Response, Status, Streaming};
 
 use crate::caller::Caller;
 use crate::engine::Engine;
@@ -25,6 +25,7 @@ const LEAST_SKEW_US: u64 = 1_000_000;
 /// Room for a hello with tens of thousands of results.
 const MAX_REPORTS_BYTES: usize = 64 << 20;
 const MAX_NAME_BYTES: usize = 255;
+const MAX_NAMED: usize = 1000;
 
 /// To drop it is to hang up.
 pub(crate) struct Link {
@@ -125,7 +126,12 @@ impl Server for Links {
 }
 
 async fn relay(engine: Engine, id: LinkId, mut inbound: Streaming<wire::Reports>) {
-    while let Ok(Some(message)) = inbound.message().await {
+    let complain = |status: &Status| {
+        if matches!(status.code(), Code::OutOfRange | Code::Internal) {
+            tracing::warn!("dropped a worker's link: {}", status.message());
+        }
+    };
+    while let Ok(Some(message)) = inbound.message().await.inspect_err(complain) {
         engine.tell(move |state| {
             if let Err(complaint) = state.receive(id, message) {
                 tracing::warn!("dropped a worker's link: {complaint}");
@@ -195,12 +201,20 @@ fn check_hello(hello: &Hello, is_local: bool, needs_lease: bool) -> Result<(), S
     let is_plain = |text: &&String| {
         text.len() <= MAX_NAME_BYTES && !text.contains(|c: char| c.is_control() || c == ',')
     };
+    let Resources { cpus, mem, gpus, ref named } = hello.capacity;
     let loan = hello.loan.iter().flat_map(|loan| [&loan.pool, &loan.allocation]);
     if ![&hello.name, &hello.host, &hello.identity].into_iter().chain(loan).all(|it| is_plain(&it))
     {
         Err(format!(
             "a worker's name, host, identity and allocation have at most {MAX_NAME_BYTES} bytes, and no commas or control characters"
         ))
+    } else if MilliCpus::from_cpus(cpus.as_cpus()).is_none()
+        || mem > Bytes::MAX
+        || gpus > u16::MAX.into()
+    {
+        Err("a worker has at most a billion CPUs, an exabyte and 65,535 GPUs, and some CPU".into())
+    } else if named.iter().count() + named.affinity().labels.len() > MAX_NAMED {
+        Err(format!("a worker has at most {MAX_NAMED} labels and named resources"))
     } else if !is_local && hello.identity == OWN_WORKER {
         Err(format!("only the server's own worker has the identity {OWN_WORKER:?}"))
     } else if needs_lease && hello.lease.is_none() {

@@ -1,14 +1,21 @@
-//! Keeping a job from being shown the output of another that had its id, in another store or before
-//! a backup was restored.
+//! Output that is no longer a job's: that of jobs which are forgotten, and of others that had the
+//! same ids, in another store or before a backup was restored.
 
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use dunlin_api::Home;
 use dunlin_core::JobId;
+use tokio::task::spawn_blocking;
 
+use crate::engine::Engine;
+use crate::state::State;
 use crate::store::Credentials;
+
+const SETTLED: Duration = Duration::from_secs(300);
+const JOBS_AT_ONCE: usize = 1000;
 
 /// If there is any such thing.
 pub(crate) fn set_aside(path: &Path) {
@@ -20,9 +27,24 @@ pub(crate) fn set_aside_after(home: &Home, last: JobId) {
     jobs(home).filter(|(id, _)| *id > last).for_each(|(_, dir)| set_aside(&dir));
 }
 
-/// What a standby has, the active server can't prune.
-pub(crate) fn remove_before(home: &Home, first: JobId) {
-    jobs(home).filter(|(id, _)| *id < first).for_each(|(_, dir)| drop(fs::remove_dir_all(dir)));
+/// Removes the output of jobs that were on record, and are no longer.
+pub(crate) async fn remove_forgotten(engine: Engine, home: Home) -> Option<()> {
+    // A job that is newer may be a dispatcher's, which has yet to commit it.
+    let is_settled = |dir: &Path| {
+        dir.metadata().ok()?.modified().ok()?.elapsed().ok().filter(|age| *age > SETTLED)
+    };
+    let old = move || Vec::from_iter(jobs(&home).filter(|(_, dir)| is_settled(dir).is_some()));
+    for dirs in spawn_blocking(old).await.ok()?.chunks(JOBS_AT_ONCE) {
+        let ids: Vec<_> = dirs.iter().map(|(id, _)| *id).collect();
+        let look = move |state: &State| {
+            Ok((state.store.last_job_id()?, state.store.may_have_failed(&ids)?))
+        };
+        let (last, on_record) = engine.peek_at_leisure(look).await.ok()?;
+        for (_, dir) in dirs.iter().filter(|(id, _)| *id <= last && !on_record.contains_key(id)) {
+            tokio::fs::remove_dir_all(dir).await.ok();
+        }
+    }
+    Some(())
 }
 
 fn jobs(home: &Home) -> impl Iterator<Item = (JobId, PathBuf)> + use<> {

@@ -1,6 +1,6 @@
 //! What was asked for and what was used, class by class, and what overcommit makes of the difference.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use dunlin_api::{
@@ -16,6 +16,7 @@ use crate::store::{JobRow, JobUse};
 const WEEK: Duration = Duration::from_secs(7 * 86_400);
 /// Nothing is dispatched while they are read.
 const MAX_JOBS: usize = 100_000;
+const JOBS_AT_ONCE: usize = 200;
 const MAX_CLASSES: usize = 1000;
 /// A suggested `--mem` is this much over the highest peak, and at least the least.
 const MEM_MARGIN: f64 = 1.25;
@@ -24,7 +25,7 @@ const LEAST_MEM: Bytes = Bytes(16 << 20);
 impl State {
     pub(crate) fn report(&self, query: ReportQuery) -> Result<Report, Fault> {
         let span = query.since.map_or(Ok(WEEK), |since| checked_duration(since, "since"))?;
-        let since = Instant(wall_clock().0.saturating_sub(span.as_micros() as u64));
+        let since = wall_clock().before(span);
         let jobs = self.store.use_by_job(since, MAX_JOBS)?;
         let mut notes = Vec::new();
         if jobs.len() == MAX_JOBS {
@@ -79,8 +80,12 @@ impl State {
     /// The jobs come latest first, and so do the classes.
     fn classes(&self, jobs: Vec<JobUse>) -> Result<Vec<ClassUse>, Fault> {
         let (mut places, mut classes) = (HashMap::new(), Vec::<(JobRow, JobUse)>::new());
-        for used in jobs {
-            let Some(row) = self.store.job(used.job)? else { continue };
+        let (ids, mut rows) = (Vec::from_iter(jobs.iter().map(|it| it.job)), BTreeMap::new());
+        for (place, used) in jobs.into_iter().enumerate() {
+            if place % JOBS_AT_ONCE == 0 {
+                rows = self.store.jobs(&ids[place..ids.len().min(place + JOBS_AT_ONCE)])?;
+            }
+            let Some(row) = rows.remove(&used.job) else { continue };
             let (origin, request) = (row.spec.origin, &row.spec.request);
             let key = (origin.user, origin.class, origin.name, request.cpus, request.mem);
             let place = *places.entry(key).or_insert(classes.len());

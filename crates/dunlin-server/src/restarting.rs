@@ -25,11 +25,10 @@ pub(crate) async fn restart_server(engine: Engine) -> Result<(), ApiError> {
     tokio::spawn(async move {
         sleep(FLUSH_TIME).await;
         tracing::info!("restarting");
-        engine
-            .peek(|state| Ok(become_again(&state.home)))
-            .await
-            .inspect(|it| tracing::error!("{it}"))
-            .ok();
+        if let Ok(failure) = engine.peek(|state| Ok(become_again(&state.home))).await {
+            tracing::error!("{failure}");
+            engine.write(|state| Ok(state.restore_subscriptions()?), |_, ()| Ok(())).await.ok();
+        }
     });
     Ok(())
 }

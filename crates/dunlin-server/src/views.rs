@@ -9,6 +9,8 @@ use crate::state::{Fault, State};
 use crate::store::JobRow;
 
 const MAX_FAILURES_SHOWN: u32 = 100;
+/// Of all their lines together, since a page has a thousand jobs. The attempts have the rest.
+const MAX_LINE_BYTES_SHOWN: usize = 256 << 10;
 
 impl State {
     pub(crate) fn show(&self, id: JobId) -> Result<Job, Fault> {
@@ -97,12 +99,12 @@ impl State {
         } else {
             Vec::new()
         };
+        let mut line_bytes = 0;
         let failure = |(task, ending)| {
-            Ok(Failure {
-                task: row.numbers.number(task),
-                line: self.store.line(row.id, task)?,
-                ending,
-            })
+            let is_shown = row.has_lines && line_bytes < MAX_LINE_BYTES_SHOWN;
+            let line = if is_shown { self.store.line(row.id, task)? } else { None };
+            line_bytes += line.as_ref().map_or(0, String::len);
+            Ok(Failure { task: row.numbers.number(task), line, ending })
         };
         failures.into_iter().map(failure).collect()
     }

@@ -27,6 +27,8 @@ const FIRST_PAUSE: Duration = Duration::from_millis(5);
 /// Short on the socket, because a restarted server holds its clients until we are back.
 const LONGEST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_NETWORK_PAUSE: Duration = Duration::from_millis(500);
+/// Where servers keep getting new addresses, each dead one would slow a failover.
+const MOST_LEARNED: usize = 16;
 const ANSWER_PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(Clone, PartialEq, Eq)]
@@ -37,8 +39,9 @@ pub(crate) enum Place {
 
 #[derive(Clone)]
 pub(crate) struct Route {
-    /// Servers add each other's.
-    pub(crate) places: Vec<Place>,
+    places: Vec<Place>,
+    /// How many of those it was given. Servers add each other's after them, the latest last.
+    given: usize,
     /// A server gives its own worker one, if there are others to reach.
     pub(crate) token: Option<Token>,
 }
@@ -129,9 +132,20 @@ fn is_refusal(failure: &Status) -> bool {
 }
 
 impl Route {
+    pub(crate) fn new(places: Vec<Place>, token: Option<Token>) -> Self {
+        Self { given: places.len(), places, token }
+    }
+
     fn learn(&mut self, address: String) {
         let place = Place::Network(address);
-        self.places.extend((!self.places.contains(&place)).then_some(place));
+        match self.places.iter().position(|known| *known == place) {
+            Some(at) if at < self.given => {}
+            Some(at) => self.places[at..].rotate_left(1),
+            None => self.places.push(place),
+        }
+        if self.places.len() > self.given + MOST_LEARNED {
+            self.places.remove(self.given);
+        }
     }
 
     /// It fails with `FailedPrecondition` if the token doesn't vouch for whoever answers.

@@ -51,7 +51,7 @@ pub async fn run_own_worker(
     // Out of reach of a Ctrl-C or hang-up that is meant for the server.
     nix::unistd::setsid().ok();
     prepare()?;
-    let route = Route { places: vec![Place::Socket(home.clone())], token: None };
+    let route = Route::new(vec![Place::Socket(home.clone())], None);
     let machine = Machine::discover(None, &settings)?;
     let (stay, handover) = (Stay::default(), succession.read(&machine)?);
     if succession.is_rehearsal {
@@ -99,8 +99,7 @@ pub async fn run_remote_worker(
         "a worker called {} is running here already; give this one another --name",
         machine.name
     );
-    let route =
-        Route { places: addresses.into_iter().map(Place::Network).collect(), token: Some(token) };
+    let route = Route::new(addresses.into_iter().map(Place::Network).collect(), Some(token));
     let member = Member {
         identity: home.identity()?,
         home,

@@ -59,10 +59,7 @@ impl Links {
         self.open.retain(|keeper, _| is_alive(keeper));
         for (id, address) in dispatchers {
             if !self.wants(Keeper::Dispatcher(*id)) {
-                let route = Route {
-                    places: vec![Place::Network(address.clone())],
-                    token: self.token.clone(),
-                };
+                let route = Route::new(vec![Place::Network(address.clone())], self.token.clone());
                 self.dial(Keeper::Dispatcher(*id), route);
             }
         }

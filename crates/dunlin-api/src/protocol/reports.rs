@@ -13,6 +13,8 @@ use super::{Malformed, micros, net, overcommit, probes, wire};
 
 /// Nine years of CPU time, or 256T of output. A wild figure must not overflow its job's sum.
 const MOST_SUMMED: u64 = 1 << 48;
+/// A failure may quote a whole argument, and is stored for each attempt.
+const MAX_FAILURE_BYTES: usize = 4096;
 
 /// A node runs on a clock that never steps, which was at zero at `origin` on the wall clock.
 pub fn encode_report(report: Report, origin: Instant) -> wire::Report {
@@ -147,6 +149,7 @@ fn decode_started(started: wire::Started) -> Result<Started, Malformed> {
 }
 
 fn decode_ended(ended: wire::Ended) -> Result<Ended, Malformed> {
+    let cut = |message: String| message[..message.floor_char_boundary(MAX_FAILURE_BYTES)].into();
     Ok(Ended {
         attempt: decode_attempt(ended.attempt)?,
         started: ended.started.map(Instant),
@@ -170,9 +173,9 @@ fn decode_ended(ended: wire::Ended) -> Result<Ended, Malformed> {
             WireOutcome::Timeout(_) => Outcome::Timeout,
             WireOutcome::OutOfMemory(_) => Outcome::OutOfMemory,
             WireOutcome::Launch(wire::LaunchFailure { message, exit_code }) => {
-                Outcome::Launch { message, exit_code }
+                Outcome::Launch { message: cut(message), exit_code }
             }
-            WireOutcome::OutputFailure(message) => Outcome::Output { message },
+            WireOutcome::OutputFailure(message) => Outcome::Output { message: cut(message) },
             WireOutcome::WorkerLost(_) => Outcome::WorkerLost,
             WireOutcome::Cancelled(_) => Outcome::Cancelled,
             WireOutcome::Requeued(_) => Outcome::Requeued,

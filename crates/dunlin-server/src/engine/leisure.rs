@@ -26,14 +26,14 @@ impl Engine {
         &self,
         query: impl FnOnce(&State) -> Result<T, Fault> + Send + 'static,
     ) -> Result<T, ApiError> {
-        let mut next = self.next_at_leisure.lock().await;
+        let mut next = self.next_at_leisure.clone().lock_owned().await;
         sleep_until(*next).await;
-        let timed = |state: &State| {
-            let began = Instant::now();
-            Ok((query(state)?, began.elapsed()))
-        };
-        let (value, cost) = self.peek(timed).await?;
-        *next = next.max(Instant::now() - CREDIT) + cost * ONE_PART_IN;
-        Ok(value)
+        // It is charged for on the engine's side, since the client may have given up.
+        self.peek(move |state| {
+            let (began, answer) = (Instant::now(), query(state));
+            *next = next.max(Instant::now() - CREDIT) + began.elapsed() * ONE_PART_IN;
+            answer
+        })
+        .await
     }
 }

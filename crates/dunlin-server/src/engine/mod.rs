@@ -3,6 +3,8 @@
 //! It takes all the input that has piled up, commits the lot with one sync, and only then sends
 //! orders and answers. Reads wait for the commit too, so they never see what a crash could undo.
 //!
+//! Only errands and the list of standbys go at once, since they depend on nothing that is stored.
+//!
 //! It blocks the server's only thread while it syncs. Nearly every request needs it anyway, and
 //! waking a thread of its own and back costs more than the sync does on a fast disk.
 

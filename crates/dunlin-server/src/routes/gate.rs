@@ -5,21 +5,24 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::Extension;
-use axum::body::{Bytes, HttpBody};
-use axum::extract::{FromRequest, Request, State as Shared};
+use axum::body::{Body, Bytes, HttpBody};
+use axum::extract::{Request, State as Shared};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use dunlin_api::{ApiError, ErrorKind, Role, Submission, Token};
+use dunlin_api::{ApiError, ErrorKind, MAX_BODY_BYTES, Role, Submission, Token};
 use governor::{DefaultKeyedRateLimiter, Quota};
+use http_body_util::{BodyExt, LengthLimitError, Limited};
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
-use super::rejection::{Rejection, as_status, other_protocol};
+use super::rejection::{Rejection, as_status, other_protocol, too_large};
 use crate::caller::{Caller, Peer, valid};
 use crate::engine::{Engine, Phase};
 use crate::forwarding::Forwarder;
 use crate::housekeeping::LastRequest;
 
+const MAX_DECLARATION_BYTES: usize = 16 << 20;
+const MAX_OTHER_BYTES: usize = 4 << 20;
 /// Larger ones take turns to arrive.
 const SMALL_BODY_BYTES: u64 = 1 << 20;
 const LARGE_BODIES: usize = 4;
@@ -55,6 +58,32 @@ impl Gate {
             limiter,
             large_bodies: Semaphore::new(LARGE_BODIES),
         }
+    }
+
+    /// Parsing JSON can take fifty times its size in memory, so each route has as little as will do.
+    async fn receive(&self, path: &str, body: Body) -> Result<Bytes, Response> {
+        let (limit, is_submission) = match path {
+            "/v1/jobs" | "/v1/quote" => (MAX_BODY_BYTES, true),
+            "/v1/net/declaration" => (MAX_DECLARATION_BYTES, false),
+            _ => (MAX_OTHER_BYTES, false),
+        };
+        let is_small = body.size_hint().upper().is_some_and(|bytes| bytes <= SMALL_BODY_BYTES);
+        let _turn = if is_small { None } else { self.large_bodies.acquire().await.ok() };
+        let refuse = |error: ApiError| Rejection(error).into_response();
+        let late =
+            |_| refuse(ErrorKind::Invalid.because("the request took over two minutes to arrive"));
+        let body = match timeout(BODY_PATIENCE, Limited::new(body, limit).collect())
+            .await
+            .map_err(late)?
+        {
+            Ok(body) => body.to_bytes(),
+            Err(error) if error.is::<LengthLimitError>() => return Err(too_large(limit)),
+            Err(error) => return Err(refuse(ErrorKind::Invalid.because(error))),
+        };
+        if is_submission {
+            Submission::check_bulk(&body).map_err(refuse)?;
+        }
+        Ok(body)
     }
 
     fn check_person(&self, caller: &Caller) -> Result<(), ApiError> {
@@ -95,21 +124,11 @@ pub(super) async fn admit_person(
     gate.last_request.touch();
     gate.engine.reaches(Phase::Serving).await;
 
-    let is_small =
-        request.body().size_hint().upper().is_some_and(|bytes| bytes <= SMALL_BODY_BYTES);
     let (began, (mut parts, body)) = (Instant::now(), request.into_parts());
-    let turn = if is_small { None } else { gate.large_bodies.acquire().await.ok() };
-    let body =
-        timeout(BODY_PATIENCE, Bytes::from_request(Request::from_parts(parts.clone(), body), &()))
-            .await;
-    let body = match body
-        .map_err(|_| ErrorKind::Invalid.because("the request took over two minutes to arrive"))?
-    {
+    let body = match gate.receive(parts.uri.path(), body).await {
         Ok(body) => body,
-        Err(rejection) => return Ok(rejection.into_response()),
+        Err(refusal) => return Ok(refusal),
     };
-    Submission::check_bulk(&body)?;
-    drop(turn);
     if let Some(id) = caller.token.filter(|_| began.elapsed() > FRESH) {
         valid(gate.engine.peek(move |state| Ok(state.store.token_by_id(id)?)).await?)?;
     }

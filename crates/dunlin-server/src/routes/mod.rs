@@ -18,8 +18,8 @@ use axum::extract::{DefaultBodyLimit, Request, State as Shared};
 use axum::middleware::{self, Next};
 use axum::response::Response;
 use axum::{Json, Router};
+use dunlin_api::ApiError;
 use dunlin_api::protocol::TUNNEL_PATH;
-use dunlin_api::{ApiError, MAX_BODY_BYTES};
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
 use utoipa::openapi::{Content, OpenApi, Ref, ResponseBuilder};
 use utoipa_axum::router::OpenApiRouter;
@@ -117,7 +117,7 @@ pub(crate) fn app(post: Post, gate: Gate) -> Router {
     let monitors = monitoring::probes().route("/metrics", metrics).with_state(engine.clone());
     let people = (at_keeper().merge(at_server).fallback(rejection::no_such_route))
         .layer(middleware::from_fn_with_state(gate, gate::admit_person))
-        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
+        .layer(DefaultBodyLimit::disable())
         .layer(middleware::map_response(rejection::errors_as_json))
         .with_state(engine);
     workers.merge(monitors).merge(people)

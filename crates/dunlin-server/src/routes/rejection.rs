@@ -7,6 +7,7 @@ use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use dunlin_api::protocol::SERVER_HEADER;
 use dunlin_api::{ApiError, ErrorKind};
+use dunlin_core::Bytes;
 use tonic::{Code, Status};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -18,6 +19,12 @@ impl From<ApiError> for Rejection {
     fn from(error: ApiError) -> Self {
         Self(error)
     }
+}
+
+/// Its status tells it from any other request that is invalid.
+pub(super) fn too_large(limit: usize) -> Response {
+    let message = format!("the request is past the limit of {}", Bytes(limit as u64));
+    (StatusCode::PAYLOAD_TOO_LARGE, Json(ErrorKind::Invalid.because(message))).into_response()
 }
 
 impl IntoResponse for Rejection {
@@ -100,9 +107,7 @@ pub(super) async fn errors_as_json(response: Response) -> Response {
         StatusCode::METHOD_NOT_ALLOWED => {
             ErrorKind::NotFound.because("this route takes another method")
         }
-        StatusCode::PAYLOAD_TOO_LARGE => {
-            ErrorKind::Invalid.because("the request is past the limit of 256M")
-        }
+
         _ => ErrorKind::Invalid.because(String::from_utf8_lossy(&text)),
     };
     (status, Json(error)).into_response()

@@ -73,7 +73,7 @@ pub(crate) fn import(file: &Path, target: &Location, scratch: &Path) -> anyhow::
 }
 
 impl Store {
-    /// Returns what is left to do, which takes long, and can be done on another thread.
+    /// Returns what is left to do, which on PostgreSQL is all of it, and can be done on another thread.
     pub(crate) fn back_up(
         &self,
         path: &Path,

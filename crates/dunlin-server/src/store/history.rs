@@ -10,6 +10,9 @@ use super::columns::{gpus, instant, load, reclaimed};
 use super::values::{Json, Row, Word, values};
 use super::{Result, Store};
 
+/// Past so many, a transaction takes no further job, since nothing is dispatched meanwhile.
+const TASKS_PRUNED_AT_ONCE: u64 = 50_000;
+
 /// An attempt that has ended or is running.
 #[derive(Debug)]
 pub(crate) struct AttemptRow {
@@ -86,9 +89,18 @@ impl Store {
                 row.get(0)
             })?;
         let cutoff = cutoff.0.max(submitted.unwrap_or(0));
-        let sql = "SELECT job FROM progress WHERE ended < ?
+        let sql = "SELECT job, fresh FROM progress WHERE ended < ?
                    AND job NOT IN (SELECT job FROM notifications WHERE due IS NOT NULL) LIMIT ?";
-        let jobs = self.rows(sql, values![cutoff, limit], |row| row.get(0).map(JobId))?;
+        let due = self.rows(sql, values![cutoff, limit], |row| {
+            Ok((JobId(row.get(0)?), row.get::<u64>(1)?))
+        })?;
+        let mut tasks = 0;
+        let has_room = |(_, more): &(_, u64)| {
+            let before = tasks;
+            tasks += more;
+            before < TASKS_PRUNED_AT_ONCE
+        };
+        let jobs: Vec<_> = due.into_iter().take_while(has_room).map(|(job, _)| job).collect();
         if let Some(highest) = jobs.iter().max() {
             self.spend_id(*highest)?;
             self.write("DELETE FROM peaks WHERE minute < ?", values![cutoff])?;

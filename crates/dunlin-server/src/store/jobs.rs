@@ -188,7 +188,7 @@ impl Store {
     pub(crate) fn may_have_failed(&self, jobs: &[JobId]) -> Result<BTreeMap<JobId, bool>> {
         let listed = self.listed();
         let sql = format!(
-            "SELECT job, ended IS NOT NULL AND (failed > 0 OR closed IS NOT NULL) FROM progress
+            "SELECT job, ended IS NOT NULL AND (failed + cancelled > 0 OR closed IS NOT NULL) FROM progress
              WHERE job IN ({listed})"
         );
         let ids: Vec<_> = jobs.iter().map(|job| job.0.min(i64::MAX as u64)).collect();
@@ -205,11 +205,6 @@ impl Store {
         self.write("SELECT 1", values![])?;
         let sql = "SELECT pg_try_advisory_xact_lock(hashtextextended(? || '/' || ?, 0))";
         Ok(self.row(sql, values![owner, key], |row| row.get(0))? == Some(true))
-    }
-
-    /// Zero if there is no job.
-    pub(crate) fn first_job_id(&self) -> Result<JobId> {
-        self.number("SELECT coalesce(min(id), 0) FROM jobs").map(JobId)
     }
 
     pub(crate) fn job_with_key(&self, owner: &str, key: &str) -> Result<Option<JobId>> {

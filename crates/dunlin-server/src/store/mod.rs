@@ -1,4 +1,5 @@
-//! The store, in SQLite or in PostgreSQL. The statements here are those that both understand.
+//! The store, in SQLite or in PostgreSQL. Most statements are those that both understand, but
+//! `seats` is PostgreSQL's alone, and each has its own way to hand out ids and to be copied.
 
 mod columns;
 mod copy;

@@ -110,7 +110,8 @@ impl Store {
     /// It needs no seat, and writes only every so often.
     pub(crate) fn stand_by_at(&self, address: &str) -> Result<()> {
         let sql = format!(
-            "INSERT INTO standbys SELECT ?1, now() + interval '{term} s'
+            "WITH gone AS (DELETE FROM standbys WHERE expires < now() - interval '1 hour' AND address != ?1)
+             INSERT INTO standbys SELECT ?1, now() + interval '{term} s'
              WHERE NOT EXISTS (SELECT FROM standbys WHERE address = ?1 AND expires > now() + interval '{term} s' / 2)
              ON CONFLICT (address) DO UPDATE SET expires = excluded.expires",
             term = TERM.as_secs()

@@ -56,7 +56,8 @@ impl Store {
     /// How many have started and not ended: on one worker, or on all.
     pub(crate) fn running_tasks(&self, identity: Option<&str>) -> Result<usize> {
         let sql = "SELECT count(*) FROM tasks JOIN workers ON id = worker
-                   WHERE started IS NOT NULL AND identity = coalesce(?, identity)";
+                   WHERE job IN (SELECT job FROM progress WHERE ended IS NULL AND running > 0)
+                     AND started IS NOT NULL AND identity = coalesce(?, identity)";
         Ok(self.row(sql, values![identity], |row| row.get(0))?.unwrap_or(0))
     }
 

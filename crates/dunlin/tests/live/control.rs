@@ -25,6 +25,17 @@ fn cancel_ends_what_runs_and_what_waits_and_retry_brings_both_back() {
 }
 
 #[test]
+fn a_job_with_one_cancelled_task_fails_even_a_dependent_that_comes_after_its_end() {
+    let lab = Sandbox::new();
+    let parent = lab.submit("--array 1-2 --cpus 2", UNTIL_GO);
+    lab.dunlin("cancel 1 --task 2").succeeds();
+    lab.write("go", "");
+    lab.reaches(parent, "cancelled");
+    let late = lab.submit("--after 1", "true");
+    assert_eq!(lab.reaches(late, "failed")["failures"][0]["reason"], "dependency");
+}
+
+#[test]
 fn ctrl_c_cancels_and_shows_the_tasks_last_words() {
     let lab = Sandbox::new();
     let run = lab
