@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use dunlin_core::units::micros;
 use dunlin_core::{Bytes, MilliCpus, Policy, Settings, SettingsError};
 use rayon::prelude::*;
 use serde::Serialize;
@@ -12,6 +13,8 @@ use crate::replay::{Fleet, Size, Span, Stuck, replay};
 use crate::trace::Trace;
 
 pub const MAX_RUNS: usize = 10_000;
+/// Where a trace has usage, each task is looked at in each slot of its life.
+const MAX_SAMPLES: u64 = 1_000_000_000;
 /// How many jobs end between two reports of progress.
 const PROGRESS_STEP: u64 = 256;
 
@@ -50,6 +53,7 @@ pub struct Run {
     pub workers: u32,
     pub cpus: f64,
     pub mem: Option<u64>,
+    pub worker_gpus: u16,
     /// What `--set` gave, as it was typed.
     pub settings: BTreeMap<String, String>,
     pub cutoff: f64,
@@ -73,6 +77,8 @@ pub enum SweepError {
         .0.workers, .0.cpus, .0.mem.map_or(String::new(), |mem| format!(" --mem {mem}"))
     )]
     NothingFits(Size),
+    #[error("its tasks' use would be sampled over {MAX_SAMPLES} times; raise overcommit.slot")]
+    TooManySamples,
     #[error(transparent)]
     Stuck(#[from] Stuck),
     #[error("cannot start the threads: {0}")]
@@ -155,10 +161,15 @@ impl Sweep {
     ) -> Result<Vec<Run>, SweepError> {
         let variants = self.variants()?;
         let mut plans = Vec::new();
+        let watched = if trace.has_usage() { &trace.jobs[..] } else { &[] };
+        let watched_us: u64 = watched.iter().flat_map(|job| trace.runtimes_us(job)).sum();
         for variant in &variants {
             let fleet = variant.fleet();
             if !trace.jobs.iter().any(|job| fleet.fit(job).is_some()) {
                 return Err(SweepError::NothingFits(variant.size));
+            }
+            if watched_us / micros(variant.settings.overcommit.slot) > MAX_SAMPLES {
+                return Err(SweepError::TooManySamples);
             }
             for policy in &self.policies {
                 plans.extend(self.seeds.iter().map(|seed| (variant, *policy, *seed)));
@@ -197,6 +208,7 @@ impl Sweep {
             workers: size.workers,
             cpus: size.cpus.as_cpus(),
             mem: size.mem.map(|mem| mem.0),
+            worker_gpus: size.gpus,
             settings: variant.overrides.clone(),
             cutoff: cutoff.as_secs_f64(),
             metrics: Metrics::of(trace, &fleet, &replayed, cutoff, &settings),

@@ -86,7 +86,7 @@ pub(crate) enum Command {
     },
     /// Wait for jobs to end, and exit 0 only if all succeeded
     Wait(ManyJobs),
-    /// End jobs. Their tasks get SIGTERM, and SIGKILL 10 s later
+    /// End jobs. Their tasks get SIGTERM, and SIGKILL after worker.grace, which is 10 s
     Cancel {
         /// End only these tasks of an array, such as 7 or 10-20,30
         #[arg(long, value_name = "N", value_parser = check_array)]

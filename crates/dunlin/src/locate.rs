@@ -1,19 +1,19 @@
 //! Which server is meant, where this user's own keeps its state, and the settings.
 
-use std::io::Read;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
-use std::{env, fs, io};
+use std::{env, io};
 
 use anyhow::{Context, anyhow, ensure};
 use dunlin_api::{Home, Token, check_address};
-use dunlin_core::Settings;
+use dunlin_core::{Bytes, Settings};
 
 use crate::exit::{BadInput, warn};
+use crate::text_file;
 
-const MAX_SETTINGS_BYTES: u64 = 1 << 20;
-const MAX_TOKEN_FILE_BYTES: u64 = 4096;
+const MAX_SETTINGS: Bytes = Bytes(1 << 20);
+const MAX_TOKEN_FILE: Bytes = Bytes(4096);
 const RESTART_PATIENCE: Duration = Duration::from_secs(2);
 
 /// The server that a command is for.
@@ -72,11 +72,7 @@ pub(crate) fn addresses() -> anyhow::Result<Option<Vec<String>>> {
 
 /// From the file if there is one, and otherwise from `DUNLIN_TOKEN` or `DUNLIN_TOKEN_FILE`.
 pub(crate) fn token(file: Option<&Path>) -> anyhow::Result<Token> {
-    let read = |path| {
-        let mut bytes = Vec::new();
-        fs::File::open(path)?.take(MAX_TOKEN_FILE_BYTES).read_to_end(&mut bytes)?;
-        anyhow::Ok(encoding_rs::UTF_8.decode(&bytes).0.parse()?)
-    };
+    let read = |path| anyhow::Ok(text_file::read(path, MAX_TOKEN_FILE)?.parse()?);
     let (token, named) = (variable("DUNLIN_TOKEN"), variable("DUNLIN_TOKEN_FILE"));
     let token = match (file.or(named.as_deref().filter(|_| token.is_none())), token) {
         (Some(path), _) => read(path).with_context(|| path.display().to_string()),
@@ -130,11 +126,10 @@ pub(crate) fn settings_file() -> anyhow::Result<PathBuf> {
 }
 
 fn read_settings(path: &Path) -> anyhow::Result<Settings> {
-    match fs::metadata(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Settings::default()),
-        file => ensure!(file?.len() <= MAX_SETTINGS_BYTES, "it is past the limit of 1M"),
+    if !path.try_exists()? {
+        return Ok(Settings::default());
     }
-    Ok(Settings::from_toml(&fs::read_to_string(path)?)?)
+    Ok(Settings::from_toml(&text_file::read(path, MAX_SETTINGS)?)?)
 }
 
 /// The XDG specification says to ignore a relative path.

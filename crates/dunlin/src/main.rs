@@ -9,6 +9,8 @@ mod each_line;
 mod exit;
 mod facts;
 mod follow;
+#[cfg(test)]
+mod fuzzing;
 mod history;
 mod interactive;
 mod job_options;
@@ -21,6 +23,7 @@ mod session;
 mod slurm;
 mod surroundings;
 mod text;
+mod text_file;
 
 use std::process::ExitCode;
 

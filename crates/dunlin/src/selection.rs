@@ -8,7 +8,7 @@ use dunlin_core::JobId;
 
 use crate::session::Session;
 
-const MAX_RANGE: u64 = 1_000_000;
+const MAX_JOBS: u64 = 1_000_000;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Selection {
@@ -25,7 +25,7 @@ impl FromStr for Selection {
         match (first.parse(), last.parse()) {
             (Ok(JobRef::Last), Ok(JobRef::Last)) => Ok(Self::Last),
             (Ok(JobRef::Id(first)), Ok(JobRef::Id(last)))
-                if (first.0..first.0 + MAX_RANGE).contains(&last.0) =>
+                if last.0.checked_sub(first.0).is_some_and(|more| more < MAX_JOBS) =>
             {
                 Ok(Self::Ids(first.0, last.0))
             }
@@ -46,6 +46,11 @@ pub(crate) async fn resolve(
         match *selection {
             Selection::Last => ids.push(session.job(JobRef::Last, Duration::ZERO).await?.id),
             Selection::Ids(first, last) => ids.extend((first..=last).map(JobId)),
+        }
+        if ids.len() as u64 > MAX_JOBS {
+            return Err(ErrorKind::Invalid
+                .because("a command can name at most a million jobs")
+                .into());
         }
     }
     ids.sort_unstable();

@@ -74,6 +74,15 @@ impl Builder {
         self.trace.jobs.len() as u64 + self.trace.skipped.iter().map(|it| it.jobs).sum::<u64>()
     }
 
+    /// For a reader that holds so many jobs of its own, and wants one more.
+    pub(super) fn check_room(&self, line: u64, held: usize) -> Result<(), TraceError> {
+        let cause = || TraceError::Line {
+            line,
+            cause: format!("a trace can have at most {MAX_JOBS} jobs"),
+        };
+        if self.trace.jobs.len() + held < MAX_JOBS { Ok(()) } else { Err(cause()) }
+    }
+
     /// `parse` appends the job's runtimes, in microseconds: one for each task, or one for all.
     pub(super) fn add(
         &mut self,

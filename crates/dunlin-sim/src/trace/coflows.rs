@@ -10,7 +10,8 @@ use super::{Text, TraceError};
 
 pub const MAX_PORTS: u32 = 1_000_000;
 /// A replay holds 8 bytes for each flow that is under way.
-pub const MAX_FLOWS: u64 = 250_000_000;
+const MAX_FLOWS: u64 = 250_000_000;
+const MAX_COFLOWS: usize = 10_000_000;
 const MAX_MEGABYTES: f64 = 1e12;
 
 #[derive(Debug, PartialEq)]
@@ -50,8 +51,10 @@ impl CoflowTrace {
                 Some((machines, _)) => {
                     let coflow = read_coflow(text, machines).map_err(at_line)?;
                     flows += coflow.flows();
-                    if flows > MAX_FLOWS {
-                        return Err(at_line(format!("it is past the limit of {MAX_FLOWS} flows")));
+                    if flows > MAX_FLOWS || coflows.len() + empty.len() == MAX_COFLOWS {
+                        return Err(at_line(format!(
+                            "it is past the limit of {MAX_COFLOWS} coflows or {MAX_FLOWS} flows"
+                        )));
                     }
                     if coflow.flows() == 0 { empty.push(line) } else { coflows.push(coflow) }
                 }

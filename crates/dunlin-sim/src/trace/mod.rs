@@ -1,7 +1,7 @@
 //! Job traces: what one holds, and reading one from a file in any of the formats.
 //!
 //! Each reader takes the text as a stream and hands rows to a [`Builder`], so memory follows the
-//! jobs and tasks and not the file.
+//! jobs and tasks and not the file. Only a usage file is held whole.
 
 mod builder;
 mod coflows;
@@ -24,7 +24,7 @@ use serde::Serialize;
 
 use self::builder::Builder;
 pub use self::builder::Remark;
-pub use self::coflows::{CoflowTrace, MAX_FLOWS, MAX_PORTS, TraceCoflow};
+pub use self::coflows::{CoflowTrace, MAX_PORTS, TraceCoflow};
 pub use self::csv::{Decimal, Mapping, RuntimeTable, UsageFile, UsageLayout, as_text};
 pub use self::details::{Details, Span};
 pub use self::format::Format;

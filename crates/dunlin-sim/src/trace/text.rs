@@ -11,7 +11,10 @@ const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 /// How much the format is told from.
 const OPENING_BYTES: u64 = 256 << 10;
 /// Room for a job with the most tasks that there can be.
-pub(super) const MAX_LINE_BYTES: usize = 256 << 20;
+const MAX_LINE_BYTES: usize = 256 << 20;
+/// Of a CSV or of sacct. Each of its fields takes several times its length in memory.
+pub(super) const MAX_ROW_BYTES: usize = 16 << 20;
+pub(super) const ROW_IS_TOO_LONG: &str = "the row is past the limit of 16M";
 const MAX_TEXT_BYTES: u64 = 16 << 30;
 
 /// Reads as UTF-8. Bytes that were not text have become U+FFFD.
@@ -73,7 +76,7 @@ pub(super) struct Lines<'a> {
 }
 
 impl Lines<'_> {
-    /// The text again, with a space and LF at each line's end. A parser that passes over empty
+    /// The text again, with LF at each line's end and a space on empty ones. A parser that passes over empty
     /// lines, or counts only LFs, then still numbers them rightly.
     pub(super) fn into_plain_text(self) -> impl Read {
         PlainText { lines: self, given: 0 }
@@ -131,7 +134,8 @@ impl Read for PlainText<'_> {
         if self.given >= self.lines.line.len() {
             self.given = 0;
             if self.lines.advance().map_err(io::Error::other)? {
-                self.lines.line.extend(b" \n");
+                let end: &[u8] = if self.lines.line.is_empty() { b" \n" } else { b"\n" };
+                self.lines.line.extend(end);
             }
         }
         let read = (&self.lines.line[self.given..]).read(buffer)?;

@@ -1,21 +1,21 @@
 //! `net`. The comments on the options here are the `--help` text.
 
-use std::fs::File;
-use std::io::{self, Read};
 use std::iter;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use clap::Subcommand;
 use dunlin_api::{LinkShare, NetUser, Network};
+use dunlin_core::Bytes;
 use dunlin_core::net::{Declaration, Rate, Source};
 
 use crate::cli::Format;
 use crate::exit::{BadInput, warn};
 use crate::session::Session;
 use crate::text::{print_json, print_line, print_table};
+use crate::text_file;
 
-const MAX_FILE_BYTES: u64 = 8 << 20;
+const MAX_FILE: Bytes = Bytes(8 << 20);
 const MOST_NAMED: usize = 10;
 
 #[derive(Debug, Subcommand)]
@@ -68,13 +68,7 @@ async fn declare(file: Option<&Path>, format: Format) -> anyhow::Result<()> {
 }
 
 fn read(path: &Path) -> anyhow::Result<Declaration> {
-    let source: Box<dyn Read> =
-        if path == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
-    let mut bytes = Vec::new();
-    source.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
-    ensure!(bytes.len() as u64 <= MAX_FILE_BYTES, "it is past the limit of 8M");
-    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
-    ensure!(!is_malformed, "it is not UTF-8 text");
+    let text = text_file::read_or_stdin(path, MAX_FILE)?;
     let declaration = Declaration::from_toml(&text).map_err(anyhow::Error::msg)?;
     ensure!(!declaration.is_empty(), "it names no worker; --clear takes a declaration away");
     Ok(declaration)

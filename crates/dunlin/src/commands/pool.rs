@@ -1,7 +1,5 @@
 //! `pool add`, `pool list` and `pool remove`.
 
-use std::fs;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -19,8 +17,9 @@ use crate::exit::{BadInput, warn};
 use crate::locate::{Target, parse_address};
 use crate::session::Session;
 use crate::text::{columns, local_time, print_json, print_line, print_table, printable, seconds};
+use crate::text_file;
 
-const MAX_FILE_BYTES: u64 = 256 << 10;
+const MAX_FILE: Bytes = Bytes(256 << 10);
 /// Past Slurm's usual KillWait, and Kubernetes' usual grace period.
 const REMOVAL_PATIENCE: Duration = Duration::from_secs(90);
 
@@ -139,14 +138,7 @@ pub(super) async fn run(command: PoolCommand) -> anyhow::Result<()> {
 
 /// YAML, of which JSON is a kind.
 pub(super) fn read_file<T: DeserializeOwned>(path: &Path) -> anyhow::Result<T> {
-    let read = || {
-        let mut bytes = Vec::new();
-        fs::File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
-        ensure!(bytes.len() as u64 <= MAX_FILE_BYTES, "it is past the limit of 256K");
-        let (text, _, is_damaged) = encoding_rs::UTF_8.decode(&bytes);
-        ensure!(!is_damaged, "it is not UTF-8");
-        Ok(serde_saphyr::from_str(&text)?)
-    };
+    let read = || anyhow::Ok(serde_saphyr::from_str(&text_file::read(path, MAX_FILE)?)?);
     read().with_context(|| path.display().to_string()).context(BadInput)
 }
 

@@ -17,6 +17,7 @@ use crate::exit::{self, warn};
 use crate::follow::{Follower, SHORTEST_PAUSE, Tap};
 use crate::interactive::{Conversation, Farewell, Forward, Forwards, our_terminal};
 use crate::job_options::JobOptions;
+use crate::locate::Target;
 use crate::outlook::tell;
 use crate::progress::Progress;
 use crate::session::Session;
@@ -79,25 +80,25 @@ pub(crate) async fn attend(
 
     // Standard error is the command's, so an estimate shows only in the progress bar.
     tell(&job, if submission.deadline.is_some() { &["promise"] } else { &[] });
-    let id = job.id;
+    let (id, target) = (job.id, session.target().clone());
     let tap = |stream: &Stream| match stream {
         Stream::Stdout => Tap::new(*stream, tokio::io::stdout()),
         Stream::Stderr => Tap::new(*stream, tokio::io::stderr()),
     };
     let taps = streams.iter().map(tap).collect();
-    let forwarding = forwards.serve(session.target().clone(), id, None);
+    let forwarding = forwards.serve(target.clone(), id, None);
     let followed = tokio::select! {
         failure = forwarding => Err(failure),
         followed = Follower::new(id, taps, None, false).follow(&mut session, job) => followed,
         signal = async {
             interrupts.first().await;
-            tokio::select! { signal = interrupts.second() => Ok(signal), Err(error) = cancel(id) => Err(error) }
+            tokio::select! { signal = interrupts.second() => Ok(signal), Err(error) = cancel(&target, id) => Err(error) }
         } => die_of(signal?),
     };
     if followed.as_ref().is_err_and(exit::is_broken_pipe) {
-        cancel(id).await?;
+        cancel(&target, id).await?;
     } else if followed.is_err() && submission.interactive {
-        cancel(id).await.ok();
+        cancel(&target, id).await.ok();
     }
     let job = followed.map_err(|error| error.context(format!("stopped following job {id}")))?;
 
@@ -122,16 +123,16 @@ async fn attend_on_terminal(
     let tunnel = Tunnel { task: None, to: End::Terminal { key: 0 } };
     let farewell = tokio::select! {
         farewell = conversation.hold(&mut session, id, tunnel, waiting) => farewell,
-        failure = forwards.serve(target, id, None) => Err(failure),
+        failure = forwards.serve(target.clone(), id, None) => Err(failure),
     };
     if let Ok(Farewell::Signal(signal)) = farewell {
-        tokio::select! { _ = cancel(id) => {}, _ = conversation.interruption() => {} }
+        tokio::select! { _ = cancel(&target, id) => {}, _ = conversation.interruption() => {} }
         die_of(signal);
     }
     let ended = async {
         let job = session.job(id, Duration::ZERO).await?;
         match farewell {
-            Err(failure) if !job.state.has_ended() => cancel(id).await.and(Err(failure)),
+            Err(failure) if !job.state.has_ended() => cancel(&target, id).await.and(Err(failure)),
             // Such as on a worker that is too old to have given it a terminal.
             Err(failure) if job.state == JobState::Succeeded => Err(failure),
             _ => session.until_ended(job).await,
@@ -177,8 +178,8 @@ async fn send(
 }
 
 /// On a connection of its own, since the other may be in the middle of a request.
-async fn cancel(id: JobId) -> anyhow::Result<()> {
-    Session::new()?.call(async |client| client.cancel(id.into()).await).await.map(drop)
+async fn cancel(target: &Target, id: JobId) -> anyhow::Result<()> {
+    Session::to(target.clone()).call(async |client| client.cancel(id.into()).await).await.map(drop)
 }
 
 /// The first interrupt cancels the job, whose last words are still shown. The second leaves at once.

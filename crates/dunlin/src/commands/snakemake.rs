@@ -1,7 +1,7 @@
 //! `snakemake`: a profile for Snakemake's cluster-generic executor, and the hooks that it calls.
 
 use std::fs::{self, File};
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -9,16 +9,16 @@ use std::time::Duration;
 use anyhow::Context;
 use clap::Subcommand;
 use dunlin_api::{ApiError, ErrorKind, JobRef, Submission};
-use dunlin_core::JobState;
+use dunlin_core::{Bytes, JobState};
 use serde::Deserialize;
 
 use crate::exit::{BadInput, warn};
 use crate::session::Session;
-use crate::surroundings;
 use crate::text::print_line;
+use crate::{surroundings, text_file};
 
 /// The properties list every input file.
-const MAX_JOBSCRIPT_BYTES: u64 = 256 << 20;
+const MAX_JOBSCRIPT: Bytes = Bytes(256 << 20);
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum SnakemakeCommand {
@@ -94,12 +94,10 @@ fn write_profile(dir: &Path) -> anyhow::Result<()> {
 }
 
 fn submission(jobscript: &Path) -> anyhow::Result<Submission> {
-    let mut lines = BufReader::new(File::open(jobscript)?.take(MAX_JOBSCRIPT_BYTES))
-        .lines()
-        .map_while(Result::ok);
-    let json = lines.find_map(|line| line.strip_prefix("# properties = ").map(String::from));
+    let text = text_file::read(jobscript, MAX_JOBSCRIPT)?;
+    let json = text.lines().find_map(|line| line.strip_prefix("# properties = "));
     let Properties { rule, threads, resources } =
-        serde_json::from_str(&json.context("it has no line that starts with `# properties = `")?)?;
+        serde_json::from_str(json.context("it has no line that starts with `# properties = `")?)?;
     let amount = |value: serde_json::Value| value.as_f64().filter(|amount| *amount > 0.0);
     Ok(Submission {
         command: vec![std::path::absolute(jobscript)?.display().to_string()],

@@ -192,7 +192,7 @@ impl WhatIfOptions {
             let remedy = if key.starts_with("worker.") {
                 "--workers, --cpus and --mem change the workers"
             } else {
-                "try one under express, gpu, hawk, tyrex, mrm, overcommit or sim, or a user's weight or quota"
+                "try one under express, queue, gpu, hawk, tyrex, mrm, overcommit or sim, or a user's weight or quota"
             };
             ensure!(is_read, "{key} does nothing in a replay; {remedy}");
             ensure!(

@@ -38,7 +38,7 @@ pub(super) async fn page(mut visit: Visit, Query(view): Query<View>) -> Page {
     let rank = |worker: &WorkerStatus| {
         let used = worker.used.map_or(0.0, |used| used.cpus);
         match view.by {
-            None => f64::from(worker.state.as_deref() == Some("open")),
+            None => f64::from(worker.is_open()),
             Some(Order::Used) => -used / worker.size().cpus,
             Some(Order::Unused) => used - worker.requested().cpus,
         }
@@ -55,13 +55,16 @@ pub(super) async fn page(mut visit: Visit, Query(view): Query<View>) -> Page {
         ("Busiest", Some(Order::Used)),
         ("Most left unused", Some(Order::Unused)),
     ];
+    let order = Vec::from_iter(
+        view.by.map(|by| ("by", if by == Order::Used { "used" } else { "unused" }.into())),
+    );
     let at = |offset| address("/workers", View { offset: Some(offset), ..view.clone() });
     let pages = pager(offset, shown.len(), PAGE, Some(workers.len() as u64), at);
     let content = html! {
         div.heading {
             h1 { "Workers " span.count { (grouped(workers.len() as u64)) } }
             (choices("Order", orders.map(choice)))
-            (search("/workers", ("worker", "Filter workers"), view.worker.as_deref(), &[]))
+            (search("/workers", ("worker", "Filter workers"), view.worker.as_deref(), &order))
         }
         @if let Some(trouble) = &server.trouble { p.warning { (printable(trouble)) } }
         section #workers {

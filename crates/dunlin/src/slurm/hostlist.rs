@@ -3,6 +3,7 @@
 use anyhow::{Context, ensure};
 
 const MAX_HOSTS: usize = 100_000;
+const MAX_NAME_BYTES: usize = 255;
 
 pub(super) fn expand(list: &str) -> anyhow::Result<Vec<String>> {
     let mut hosts = Vec::new();
@@ -37,10 +38,11 @@ fn expand_entry(entry: &str) -> Option<Vec<String>> {
         {
             let (first, last) = range.split_once('-').unwrap_or((range, range));
             let (width, numbers) = (first.len(), first.parse::<u32>().ok()?..=last.parse().ok()?);
-            longer.extend(
-                numbers.take(MAX_HOSTS + 1).map(|number| format!("{name}{number:0width$}{suffix}")),
-            );
-            (longer.len() <= MAX_HOSTS && width < 20).then_some(())?;
+            let is_sound = !numbers.is_empty()
+                && name.len() + width + suffix.len() <= MAX_NAME_BYTES
+                && longer.len() + numbers.size_hint().0 <= MAX_HOSTS;
+            is_sound.then_some(())?;
+            longer.extend(numbers.map(|number| format!("{name}{number:0width$}{suffix}")));
         }
         names = longer;
     }
@@ -52,9 +54,22 @@ mod tests {
     use super::*;
 
     #[test]
+    fn no_list_of_hosts_or_of_jobs_upsets_the_parsers() {
+        const SAMPLES: &[&str] =
+            &["n[08-10,3],b", "r[1-2]n[1,5]x", "12_[1-5,9],13.batch,100120000001"];
+        crate::fuzzing::fuzz(2000, SAMPLES, |list| {
+            expand(list).is_ok() | super::super::ids::Id::parse_all(&[list.into()]).is_ok()
+        });
+    }
+
+    #[test]
     fn ranges_keep_their_zeros_and_multiply() {
         assert_eq!(expand("n[08-10,3],b").unwrap(), ["n08", "n09", "n10", "n3", "b"]);
         assert_eq!(expand("r[1-2]n[1,5]x").unwrap(), ["r1n1x", "r1n5x", "r2n1x", "r2n5x"]);
-        assert!(["n[1", "n[a]", "n[0-999][0-999]"].iter().all(|list| expand(list).is_err()));
+        assert!(
+            ["n[1", "n[a]", "n[5-1]", "n[0-999][0-999]", &format!("n[{}1]", "0".repeat(70_000))]
+                .iter()
+                .all(|list| expand(list).is_err())
+        );
     }
 }

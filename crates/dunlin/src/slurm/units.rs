@@ -150,6 +150,26 @@ mod tests {
     }
 
     #[test]
+    fn nothing_upsets_the_parsers() {
+        const SAMPLES: &[&str] = &[
+            "1-2:03:04",
+            "90",
+            "1500m",
+            "now+2hours",
+            "2027-03-01T09:30",
+            "03/01/27",
+            "09:30",
+            "noon",
+        ];
+        crate::fuzzing::fuzz(20_000, SAMPLES, |text| {
+            Minutes::parse(text).map(|it| short_clock(it.0 * 60)).is_ok()
+                | parse_size(text).map(show_size).is_ok()
+                | parse_future(text).map(|at| show_time(Some(at), "")).is_ok()
+                | parse_past(text).is_ok()
+        });
+    }
+
+    #[test]
     fn sizes_come_back_in_their_largest_whole_unit() {
         let shown =
             ["200", "4GB", "1024", "1500m", "1K", "0"].map(|it| show_size(parse_size(it).unwrap()));

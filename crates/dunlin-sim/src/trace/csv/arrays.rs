@@ -44,6 +44,7 @@ impl Arrays {
                 return join(whole, job, *first_line).map_err(at_line);
             }
         }
+        builder.check_room(line, self.jobs.len())?;
         self.jobs.push((line, job, vec![runtime_us], vec![curves]));
         if self.places.is_empty() { self.flush(builder) } else { Ok(()) }
     }

@@ -68,6 +68,8 @@ const COLUMNS: [&str; 33] = [
 const PLAIN_COLUMNS: usize = 14;
 /// The next count too, if the workers have GPUs.
 const GPU_COLUMNS: usize = 2;
+/// On columns that are ignored. Files that were joined each bring a header.
+const MOST_NOTES: usize = 10;
 const NEEDED: [&str; 2] = ["submit", "runtime"];
 const OF_AN_EXPORT: [&str; 3] = ["submit", "runtime", "subclass"];
 
@@ -180,8 +182,9 @@ impl Header {
             }
         }
         let note = format!("ignored {}; the columns are {}", unknown.join(", "), known.join(", "));
-        if !unknown.is_empty() && !builder.trace.notes.contains(&note) {
-            builder.trace.notes.push(note);
+        let notes = &mut builder.trace.notes;
+        if !unknown.is_empty() && notes.len() < MOST_NOTES && !notes.contains(&note) {
+            notes.push(note);
         }
         Ok(Self { places, len: record.len() })
     }

@@ -11,7 +11,7 @@ use dunlin_core::units::parse_duration;
 use super::Decimal;
 use crate::trace::TraceError;
 use crate::trace::field::{micros, number, quoted};
-use crate::trace::text::{MAX_LINE_BYTES, Text};
+use crate::trace::text::{MAX_ROW_BYTES, ROW_IS_TOO_LONG, Text};
 
 /// How far down the header may be, below a title.
 const MAX_TITLE_LINES: usize = 50;
@@ -86,17 +86,14 @@ impl Dialect {
         let mut options = ReaderBuilder::new();
         options.delimiter(self.delimiter).has_headers(false).flexible(true);
         let mut reader =
-            options.from_reader(text.lines().into_plain_text().take(MAX_LINE_BYTES as u64));
+            options.from_reader(text.lines().into_plain_text().take(MAX_ROW_BYTES as u64));
         let mut record = StringRecord::new();
         while reader.read_record(&mut record).map_err(std::io::Error::from)? {
             let line = record.position().map_or(0, |position| position.line());
             if reader.get_ref().limit() == 0 {
-                return Err(TraceError::Line {
-                    line,
-                    cause: "it is past the limit of 256M".into(),
-                });
+                return Err(TraceError::Line { line, cause: ROW_IS_TOO_LONG.into() });
             }
-            reader.get_mut().set_limit(MAX_LINE_BYTES as u64);
+            reader.get_mut().set_limit(MAX_ROW_BYTES as u64);
             take(line, &mut record)?;
         }
         Ok(())

@@ -14,7 +14,7 @@ use rustc_hash::FxHashSet;
 use self::columns::{Columns, Fields};
 use super::builder::{Builder, Unusable};
 use super::field::{cpus, origin};
-use super::text::{Lines, MAX_LINE_BYTES};
+use super::text::{Lines, MAX_ROW_BYTES, ROW_IS_TOO_LONG};
 use super::{TraceError, TraceJob};
 
 pub(super) fn recognises(line: &str) -> bool {
@@ -50,6 +50,11 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     fn take_line(&mut self, number: u64, line: &str) -> Result<(), TraceError> {
+        let (first, so_far) =
+            self.partial.as_ref().map_or((number, 0), |it| (it.line, it.text.len()));
+        if so_far + line.len() > MAX_ROW_BYTES {
+            return Err(TraceError::Line { line: first, cause: ROW_IS_TOO_LONG.into() });
+        }
         if self.partial.is_none() && line.bytes().all(|byte| byte == b'|') {
             return Ok(());
         }
@@ -81,10 +86,7 @@ impl Reader<'_> {
         let partial = self.partial.get_or_insert_with(empty);
         partial.text.push_str(line);
         partial.fields += fields - 1;
-        if partial.text.len() > MAX_LINE_BYTES {
-            let cause = "its record is past the limit of 256M".into();
-            return Err(TraceError::Line { line: partial.line, cause });
-        }
+
         match self.partial.take_if(|partial| partial.fields >= wanted) {
             Some(whole) => self.take_record(whole.line, &whole.text),
             None => Ok(()),
@@ -112,6 +114,7 @@ impl Reader<'_> {
         {
             let mut so_far = Vec::new();
             if let Ok(job) = parse(fields, &mut so_far) {
+                self.builder.check_room(line, self.builder.trace.unfinished.len())?;
                 self.builder.trace.unfinished.push((job, so_far[0]));
             }
             self.builder.skip(line, Unusable::Because("not ended at the time of the export"));

@@ -36,8 +36,10 @@ pub(crate) fn check_outputs<'a>(
     outputs: impl IntoIterator<Item = &'a PathBuf>,
 ) -> anyhow::Result<()> {
     let identity = |file: fs::Metadata| file.is_file().then(|| (file.dev(), file.ino()));
+    let file_of =
+        |path: &'a PathBuf| if path == Path::new("-") { Path::new("/dev/stdin") } else { path };
     let mut taken: Vec<_> =
-        inputs.into_iter().filter_map(|path| identity(fs::metadata(path).ok()?)).collect();
+        inputs.into_iter().filter_map(|path| identity(fs::metadata(file_of(path)).ok()?)).collect();
     for path in outputs {
         ensure!(path != Path::new("-"), "the results go to standard output, so name a file, not -");
         // Opening and closing a named pipe would send its reader away.

@@ -164,12 +164,16 @@ impl JobsOptions {
         sweep.variants()?;
         for (key, _) in &sweep.overrides {
             let is_read: fn(&Policy) -> bool = match key.split_once('.') {
-                Some(("sim", _) | ("hawk", "cutoff")) => |_| true,
+                Some(("sim", _) | ("hawk", "cutoff") | ("worker", "grace")) => |_| true,
+                Some(("users", rest)) if rest.ends_with(".weight") => {
+                    |policy| *policy == Policy::Auto
+                }
+                Some(("users", rest)) if !rest.ends_with(".jobs") => |_| true,
                 Some(("gpu", _) | ("worker", "gpu_reserve")) if self.gpus.is_empty() => {
                     bail!("{key} does nothing without --gpus")
                 }
                 Some(("gpu", _) | ("worker", "gpu_reserve")) => |_| true,
-                Some(("express", _)) => |policy| *policy == Policy::Auto,
+                Some(("express" | "queue", _)) => |policy| *policy == Policy::Auto,
                 Some(("mrm", _)) => |policy| policy.promises(),
                 Some(("overcommit", _)) => |policy| !policy.probes() && *policy != Policy::Mrm,
                 Some(("credits", _)) => {

@@ -82,7 +82,7 @@ impl Filter {
                         members.get(&job.job.id).map_or(&[&Members::All][..], Vec::as_slice);
                     let allowed =
                         Record::all_of(job)?.into_iter().filter(|record| self.allows(record));
-                    records.extend(allowed.flat_map(|record| narrow(record, named)));
+                    records.extend(allowed.filter_map(|record| narrow(record, named)));
                 }
                 take(Record::join(records))?;
                 let Some((job, index)) = page.next else { break };
@@ -108,9 +108,9 @@ impl Filter {
 }
 
 /// The members of a record that are among those named.
-fn narrow(record: Record, named: &[&Members]) -> Vec<Record> {
+fn narrow(record: Record, named: &[&Members]) -> Option<Record> {
     if named.iter().any(|members| matches!(members, Members::All)) {
-        return vec![record];
+        return Some(record);
     }
     let is_named = |place: &u32| {
         named.iter().any(|members| match members {
@@ -121,12 +121,13 @@ fn narrow(record: Record, named: &[&Members]) -> Vec<Record> {
             Members::At(own) => own.0 == *place,
         })
     };
+    let mut part = Record { places: Vec::new(), ..record.clone() };
     record
         .places
         .iter()
         .cloned()
         .flatten()
         .filter(is_named)
-        .map(|place| record.only(place))
-        .collect()
+        .for_each(|at| part.take_in(at..at + 1));
+    (!part.places.is_empty()).then_some(part)
 }

@@ -74,15 +74,24 @@ impl<R> Layout<R> {
     }
 
     pub(super) fn print(&self, rows: &[R], with_header: bool) -> anyhow::Result<()> {
+        let mut out = BufWriter::new(io::stdout().lock());
+        self.write(&mut out, rows, with_header)?;
+        Ok(out.flush()?)
+    }
+
+    fn write(&self, out: &mut impl Write, rows: &[R], with_header: bool) -> io::Result<()> {
         let longest = |field: &Field<R>| {
             rows.iter().map(|row| field.3(row).chars().count()).fold(field.2.len(), usize::max)
         };
         let widths: Vec<_> = self
             .columns
             .iter()
-            .map(|it| it.width.map_or_else(|| longest(it.field), usize::from))
+            .map(|it| {
+                usize::from(
+                    it.width.unwrap_or_else(|| longest(it.field).try_into().unwrap_or(u16::MAX)),
+                )
+            })
             .collect();
-        let mut out = BufWriter::new(io::stdout().lock());
         for row in with_header.then_some(None).into_iter().chain(rows.iter().map(Some)) {
             write!(out, "{}", self.prefix)?;
             for (Column { field, is_flush_right, suffix, .. }, &width) in
@@ -97,7 +106,7 @@ impl<R> Layout<R> {
             }
             writeln!(out)?;
         }
-        Ok(out.flush()?)
+        Ok(())
     }
 }
 
@@ -115,4 +124,25 @@ fn read_width(text: &str) -> anyhow::Result<(bool, Option<u16>, &str)> {
 /// The line above a long listing.
 pub(super) fn print_date() -> anyhow::Result<()> {
     print_line(&local_now().strftime("%a %b %d %T %Y").to_string())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_format_upsets_the_parsers_and_no_value_is_too_long() {
+        static FIELDS: [Field<usize>; 2] = [
+            ('i', "jobid", "JOBID", |_| "é".into()),
+            ('o', "command", "COMMAND", |it| "x".repeat(*it)),
+        ];
+        crate::fuzzing::fuzz(2000, &["%.18i|%#o %%%5o", "JobID:.10,Command:#|,jobid"], |format| {
+            let layout =
+                Layout::by_letter(format, &FIELDS).ok().filter(|it| !it.columns.is_empty());
+            let Some(layout) = layout.or(Layout::by_name(format, &FIELDS).ok()) else {
+                return false;
+            };
+            layout.columns.len() > 20 || layout.write(&mut io::sink(), &[3, 70_000], true).is_ok()
+        });
+    }
 }

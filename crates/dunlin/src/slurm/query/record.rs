@@ -61,11 +61,11 @@ impl Record {
         self.places.iter().cloned().flatten().map(move |place| bare.only(place))
     }
 
-    pub(super) fn only(&self, place: u32) -> Self {
+    fn only(&self, place: u32) -> Self {
         Self { places: Vec::from_iter(Some(place..place + 1)), ..self.clone() }
     }
 
-    fn take_in(&mut self, places: Range<u32>) {
+    pub(super) fn take_in(&mut self, places: Range<u32>) {
         match self.places.last_mut().filter(|last| last.end == places.start) {
             Some(last) => last.end = places.end,
             None => self.places.push(places),

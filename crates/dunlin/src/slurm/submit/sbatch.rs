@@ -156,3 +156,22 @@ fn exit_code(job: &Job) -> ExitCode {
         codes.max().map_or(u8::from(job.state != JobState::Succeeded), |code| code as u8),
     )
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fuzzing::fuzz;
+
+    #[test]
+    fn no_directive_upsets_the_parser() {
+        const SAMPLES: &[&str] = &[
+            "#SBATCH -J 'a b' -c2 -n 4 --mem-per-cpu=500M -t 1-2:03:04 # why\n#SBATCH --array=1-9:2,20%3 --nice=5\nls",
+            "#SBATCH --gres=gpu:a100:2,licence:1 --cpus-per-gpu 3 --mem 4G --signal=B:USR1@90 --ntasks-per-gpu=2",
+            "#SBATCH --deadline=now+2hours -L a:2 --export=ALL,A='b,c' -N1 -G 2\n#SBATCH --deadline 2027-01-31T09:00",
+        ];
+        fuzz(1000, SAMPLES, |script| {
+            let options = script::directives(script).and_then(|it| foreign::OF_SBATCH.parse(&it));
+            options.is_ok_and(|Options { job, .. }| job.cpus() + u64::from(job.gpus()) > 0)
+        });
+    }
+}

@@ -2,38 +2,30 @@
 
 use std::env;
 use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 use dunlin_api::Submission;
 use dunlin_api::slurm::is_our_link;
+use dunlin_core::Bytes;
+
+use crate::text_file;
 
 /// With no path, it is standard input.
 pub(super) fn read(path: Option<&str>) -> anyhow::Result<String> {
-    let source: Box<dyn Read> = match path {
+    let limit = Bytes(Submission::MAX_SCRIPT_BYTES as u64);
+    let text = match path {
         // Opening it again by that name fails if it is a socket.
-        None | Some("/dev/stdin") => Box::new(io::stdin()),
-        Some(path) => {
-            Box::new(File::open(path).with_context(|| format!("Unable to open file {path}"))?)
-        }
+        None | Some("/dev/stdin") => text_file::decode(io::stdin(), limit),
+        Some(path) => text_file::decode(
+            File::open(path).with_context(|| format!("Unable to open file {path}"))?,
+            limit,
+        ),
     };
-    let mut bytes = Vec::new();
-    source
-        .take(Submission::MAX_SCRIPT_BYTES as u64 + 1)
-        .read_to_end(&mut bytes)
-        .context("cannot read the script")?;
-    ensure!(bytes.len() <= Submission::MAX_SCRIPT_BYTES, "the script is past the limit of 4M");
-    decode(&bytes)
+    check(&text.context("cannot read the script")?)
 }
 
-fn decode(bytes: &[u8]) -> anyhow::Result<String> {
-    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
-    let is_binary = |line: &str| {
-        line.contains('\0') || is_malformed && line.contains(char::REPLACEMENT_CHARACTER)
-    };
-    if let Some(index) = text.lines().position(is_binary) {
-        bail!("line {} of the script is not UTF-8 text; save it as UTF-8", index + 1);
-    }
+fn check(text: &str) -> anyhow::Result<String> {
     ensure!(!text.trim().is_empty(), "Batch script is empty!");
     ensure!(
         text.starts_with("#!"),
@@ -98,8 +90,7 @@ mod tests {
 
     #[test]
     fn a_script_saved_on_windows_reads_as_any_other_and_returns_elsewhere_stay() {
-        assert_eq!(decode("\u{feff}#!/bin/sh\r\nls\r\n".as_bytes()).unwrap(), "#!/bin/sh\nls\n");
-        assert_eq!(decode(b"#!/bin/sh\necho 'a\r\n'").unwrap(), "#!/bin/sh\necho 'a\r\n'");
-        assert!(decode(b"#!/bin/sh\n# caf\xe9").unwrap_err().to_string().starts_with("line 2"));
+        assert_eq!(check("#!/bin/sh\r\nls\r\n").unwrap(), "#!/bin/sh\nls\n");
+        assert_eq!(check("#!/bin/sh\necho 'a\r\n'").unwrap(), "#!/bin/sh\necho 'a\r\n'");
     }
 }
