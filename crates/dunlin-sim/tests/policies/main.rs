@@ -14,6 +14,7 @@ mod replay;
 mod scenario;
 mod scheduling;
 mod sharing;
+mod together;
 mod tyrex;
 mod whatif;
 mod workers;

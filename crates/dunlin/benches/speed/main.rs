@@ -4,6 +4,7 @@
 //! missed.
 
 mod express;
+mod history;
 mod peers;
 mod polls;
 mod rig;
@@ -30,9 +31,10 @@ type Benchmark = fn() -> bool;
 fn main() -> ExitCode {
     let chosen: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
     let is_chosen = |name: &str| chosen.is_empty() || chosen.iter().any(|word| word == name);
-    let all: [(_, Benchmark); 9] = [
+    let all: [(_, Benchmark); 10] = [
         ("array", array),
         ("express", express::short_jobs),
+        ("history", history::a_million_finished_jobs),
         ("latency", latency),
         ("million", million),
         ("queue", queue),

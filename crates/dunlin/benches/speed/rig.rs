@@ -19,9 +19,15 @@ impl Rig {
     }
 
     pub(crate) fn with(settings: &str) -> Self {
+        let rig = Self::unused(settings);
+        rig.output("run --array 1-4 -- true");
+        rig
+    }
+
+    /// Its server has yet to start.
+    pub(crate) fn unused(settings: &str) -> Self {
         let rig = Self { dir: scratch() };
         fs::write(rig.dir.path().join("dunlin.toml"), settings).unwrap();
-        rig.output("run --array 1-4 -- true");
         rig
     }
 
