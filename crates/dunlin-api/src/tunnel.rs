@@ -16,8 +16,8 @@ use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use utoipa::ToSchema;
 
+use crate::client::connection::local_stream;
 use crate::client::json;
-use crate::connection::local_stream;
 use crate::protocol::wire;
 use crate::{AGENT, ClientError, ErrorKind, Home, Token, tls};
 

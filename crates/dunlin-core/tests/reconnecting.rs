@@ -1,8 +1,8 @@
 //! Crossings of messages that are too rare for the seeded fault test to count on.
 
 use dunlin_core::{
-    AttemptId, Effects, Ended, Hello, Incarnation, Instant, JobId, JobSpec, LinkId, Order, Outcome,
-    Record, Report, Resources, Scheduler, Started, TaskIndex,
+    Allowances, AttemptId, Effects, Ended, Hello, Incarnation, Instant, JobId, JobSpec, LinkId,
+    Order, Outcome, Record, Report, Resources, Rules, Scheduler, Started, Stored, TaskIndex,
 };
 
 const NOW: Instant = Instant(0);
@@ -46,7 +46,8 @@ fn tell(scheduler: &mut Scheduler, link: u64, report: Report) -> Effects {
 
 /// Incarnation 7 holds the first attempt of the only task, on link 5.
 fn with_one_grant() -> Scheduler {
-    let mut scheduler = Scheduler::default();
+    let mut scheduler =
+        Scheduler::restore(Instant(0), Rules::default(), &Allowances::default(), Stored::default());
     let spec = JobSpec { retries: 5, ..JobSpec::new(1, Resources::cpus(1)) };
     scheduler.submit(NOW, JobId(1), spec, None).unwrap();
     assert!(matches!(

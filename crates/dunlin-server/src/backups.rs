@@ -5,9 +5,9 @@ use std::path::Path;
 use anyhow::ensure;
 use dunlin_api::Home;
 
-use crate::credentials::credentials;
-use crate::outputs;
+use crate::listening::credentials::credentials;
 use crate::serve::take_home;
+use crate::stale_output;
 use crate::store::{self, Location, Store};
 
 /// Into PostgreSQL if there is a `url`, and otherwise into the home. Returns how many jobs it has.
@@ -29,8 +29,8 @@ pub fn copy_store(home: &Home, url: &str) -> anyhow::Result<u64> {
     source.close()?;
     drop(source);
     let jobs = store::import(&home.store(), &target, home.dir())?;
-    outputs::return_to_sqlite(home);
-    outputs::hand_to(home, &cluster)?;
+    stale_output::return_to_sqlite(home);
+    stale_output::hand_to(home, &cluster)?;
     // From now on it would be stale.
     std::fs::rename(home.store(), home.store().with_extension("db.copied"))?;
     Ok(jobs)

@@ -7,7 +7,7 @@ use dunlin_api::{Home, wall_clock};
 use dunlin_core::Settings;
 
 use crate::engine::Engine;
-use crate::outputs;
+use crate::stale_output;
 use crate::state::State;
 
 const PERIOD: Duration = Duration::from_secs(2);
@@ -47,7 +47,7 @@ pub(crate) async fn run(
     for round in 1u64.. {
         tokio::time::sleep(PERIOD).await;
         if round % ROUNDS_PER_SWEEP == FIRST_SWEEP {
-            tokio::spawn(outputs::remove_forgotten(engine.clone(), home.clone()));
+            tokio::spawn(stale_output::remove_forgotten(engine.clone(), home.clone()));
         }
         if !anchor.try_exists().unwrap_or(true) {
             // Commits would go on succeeding, into a file that nobody can ever open again.

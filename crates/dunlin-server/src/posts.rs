@@ -10,7 +10,7 @@ use dunlin_api::{ApiError, ErrorKind, wall_clock};
 use dunlin_core::{JobSpec, JobState, Policy, Scheduler, UserId};
 use serde::{Deserialize, Serialize};
 
-use crate::outputs;
+use crate::stale_output;
 use crate::state::{Fault, State};
 use crate::store::{self, JobRow};
 
@@ -34,12 +34,12 @@ pub(crate) struct Standing {
     is_active: bool,
     /// The active server as last seen, if that is another process, and it listens.
     pub(crate) server: Option<String>,
-    terms: Option<Terms>,
+    terms: Option<DispatcherRules>,
 }
 
 /// What dispatchers must know of the server's settings.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-struct Terms {
+struct DispatcherRules {
     policy: String,
     cutoff: Duration,
     /// The users whom only the server can hold to their allowances. `None` is everyone.
@@ -49,11 +49,11 @@ struct Terms {
 #[derive(Serialize)]
 struct Claim<'a> {
     #[serde(flatten)]
-    terms: Terms,
+    terms: DispatcherRules,
     home: &'a str,
 }
 
-impl Terms {
+impl DispatcherRules {
     fn probing_policy(&self) -> Option<Policy> {
         self.policy.parse().ok().filter(|policy: &Policy| policy.probes())
     }
@@ -73,7 +73,7 @@ impl State {
         let is_seated = match self.post {
             Post::Server => {
                 let limited = self.settings.users.limited();
-                let terms = Terms {
+                let terms = DispatcherRules {
                     policy: self.settings.policy.to_string(),
                     cutoff: self.settings.hawk.cutoff,
                     limited: limited.map(|users| users.into_iter().map(|user| user.0).collect()),
@@ -81,7 +81,7 @@ impl State {
                 self.store.take_server_seat(address, &Claim { terms, home: &self.own_worker })?
             }
             Post::Dispatcher => {
-                self.standing.terms.as_ref().and_then(Terms::probing_policy).is_some()
+                self.standing.terms.as_ref().and_then(DispatcherRules::probing_policy).is_some()
                     && self.store.take_dispatcher_seat(address)?
             }
         };
@@ -95,7 +95,7 @@ impl State {
             if self.post == Post::Server {
                 self.standing.server = None;
                 self.store.reclaim_ids()?;
-                outputs::set_aside_after(&self.home, self.store.last_job_id()?);
+                stale_output::set_aside_after(&self.home, self.store.last_job_id()?);
             }
         }
         self.trouble = None;
@@ -159,7 +159,7 @@ impl State {
     fn mind_cluster(&mut self, elapsed: Duration) -> store::Result<AfterCommit> {
         let standbys = self.store.standbys()?;
         if standbys != self.standing.standbys {
-            self.links.values().for_each(|link| link.tell_of(&standbys));
+            self.links.values().for_each(|link| link.send_standbys(&standbys));
             self.standing.standbys = standbys;
         }
         self.scheduler.pass_time(wall_clock(), elapsed);
@@ -186,7 +186,7 @@ impl State {
     }
 
     fn look_for_server(&mut self) -> store::Result<()> {
-        let (server, terms) = self.store.server::<Terms>()?;
+        let (server, terms) = self.store.server::<DispatcherRules>()?;
         self.standing.server = server.filter(|server| Some(server) != self.address.as_ref());
         let Some(terms) = terms.filter(|terms| Some(terms) != self.standing.terms.as_ref()) else {
             return Ok(());

@@ -1,17 +1,17 @@
 //! The changes that clients ask for, and who may ask.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use dunlin_api::{
     Action, ApiError, Drain, ErrorKind, Interrupt, JobRef, Submission, checked_signal, instant,
     wall_clock,
 };
-use dunlin_core::{Array, Closure, Interruption, JobId, JobSpec, JobState, TaskIndex};
+use dunlin_core::{Array, Closure, Interruption, JobId, TaskIndex};
 
-use crate::caller::Caller;
-use crate::outputs;
+use crate::listening::caller::Caller;
 use crate::posts::Post;
+use crate::stale_output;
 use crate::state::{Fault, State};
 use crate::store::JobRow;
 
@@ -96,7 +96,7 @@ impl State {
         self.store.add_job(id, (&caller.user, caller.gid), now, submission, lines)?;
         self.events.note_submit(now, id, &caller.user, tasks);
         match self.post {
-            Post::Server => outputs::set_aside(&self.home.job_outputs(id)),
+            Post::Server => stale_output::set_aside(&self.home.job_outputs(id)),
             Post::Dispatcher => self.store.keep(id)?,
         }
         Ok(id)
@@ -120,7 +120,7 @@ impl State {
             Action::Requeue => Interruption::Requeue,
             Action::Signal { signal, to } => Interruption::Signal(checked_signal(&signal)?, to),
         };
-        let tasks = request.tasks.map(|numbers| places_of(&row, &numbers)).transpose()?;
+        let tasks = request.tasks.map(|numbers| indices_of(&row, &numbers)).transpose()?;
         self.scheduler.interrupt(wall_clock(), row.id, tasks.as_ref(), with)?;
         Ok(row.id)
     }
@@ -199,53 +199,10 @@ impl State {
         self.scheduler.stop(&self.own_worker);
         Ok(())
     }
-
-    /// For a new job. Returns one that has failed, unless it is to have a promise.
-    pub(crate) fn check_dependencies(
-        &self,
-        spec: &JobSpec,
-        is_promised: bool,
-    ) -> Result<Option<JobId>, Fault> {
-        let known = self.parents(spec)?;
-        if let Some(missing) = spec.dependencies.iter().find(|it| !known.contains_key(&it.on)) {
-            self.job(missing.on)?;
-        }
-        match self.failed_dependency(spec)? {
-            Some(parent) if is_promised => {
-                let message = format!(
-                    "job {parent} had to succeed first, and did not, so nothing can be promised"
-                );
-                Err(ErrorKind::Refused.because(message).into())
-            }
-            failed => Ok(failed),
-        }
-    }
-
-    /// In one query, since there may be 100,000.
-    fn parents(&self, spec: &JobSpec) -> Result<BTreeMap<JobId, bool>, Fault> {
-        let ids: Vec<_> = spec.dependencies.iter().map(|it| it.on).collect();
-        Ok(if ids.is_empty() { BTreeMap::new() } else { self.store.may_have_failed(&ids)? })
-    }
-
-    /// A dependency that is no longer on record is taken to have been met.
-    pub(crate) fn failed_dependency(&self, spec: &JobSpec) -> Result<Option<JobId>, Fault> {
-        let doubtful = self.parents(spec)?;
-        for dependency in spec
-            .dependencies
-            .iter()
-            .filter(|it| it.needs_success && doubtful.get(&it.on) == Some(&true))
-        {
-            let state = self.store.job(dependency.on)?.map(|job| job.state());
-            if matches!(state, Some(JobState::Failed | JobState::Cancelled)) {
-                return Ok(Some(dependency.on));
-            }
-        }
-        Ok(None)
-    }
 }
 
 /// Numbers that the job lacks are passed over, as long as it has one of them.
-fn places_of(job: &JobRow, numbers: &str) -> Result<BTreeSet<TaskIndex>, ApiError> {
+fn indices_of(job: &JobRow, numbers: &str) -> Result<BTreeSet<TaskIndex>, ApiError> {
     let chosen: Array = numbers.parse().map_err(|error| ErrorKind::Invalid.because(error))?;
     if chosen.tasks() > MAX_INTERRUPTED {
         return Err(ErrorKind::Invalid.because("a request can name at most 100,000 tasks"));

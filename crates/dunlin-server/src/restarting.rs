@@ -21,7 +21,7 @@ const POLL_PERIOD: Duration = Duration::from_millis(20);
 /// To everyone else it is a crash and a quick start, which loses nothing.
 pub(crate) async fn restart_server(engine: Engine) -> Result<(), ApiError> {
     invocation().rehearse(None).1.await.map_err(|cause| ErrorKind::Refused.because(cause))?;
-    engine.tell(|state| state.notifier.call_back());
+    engine.tell(|state| state.notifier.kill_commands());
     tokio::spawn(async move {
         sleep(FLUSH_TIME).await;
         tracing::info!("restarting");

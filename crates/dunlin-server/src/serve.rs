@@ -13,17 +13,18 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 
-use crate::connections::Connections;
-use crate::credentials::credentials;
-use crate::doors::{Doors, NetworkDoor, publish};
 use crate::engine::{Engine, Phase};
 use crate::housekeeping::{self, LastRequest};
+use crate::listening::connections::Connections;
+use crate::listening::credentials::credentials;
+use crate::listening::listeners::{Listeners, NetworkListener, publish};
 use crate::posts::Post;
 use crate::restarting::{let_clients_start, restart_when_signalled};
 use crate::routes::{self, Gate};
 use crate::state::State;
 use crate::store::{Location, Store};
-use crate::{outputs, pools, supervisor};
+use crate::workers::supervisor;
+use crate::{pools, stale_output};
 
 /// How long a server that is exiting, or was just killed, may keep its lock.
 const LOCK_PATIENCE: Duration = Duration::from_secs(3);
@@ -35,8 +36,8 @@ const FLUSH_PATIENCE: Duration = Duration::from_secs(1);
 /// A process that has its store and its sockets, so clients can already connect.
 pub struct Server {
     state: State,
-    doors: Doors,
-    network: oneshot::Receiver<NetworkDoor>,
+    listeners: Listeners,
+    network: oneshot::Receiver<NetworkListener>,
     /// If the store is shared.
     peer_token: Option<Token>,
     _lock: Option<File>,
@@ -54,10 +55,10 @@ impl Server {
             home.postgres_marker().display()
         );
         if settings.server.store.is_none() {
-            outputs::return_to_sqlite(&home);
+            stale_output::return_to_sqlite(&home);
         }
         let mut server = Self::at_post(Post::Server, home.clone(), settings, pools)?;
-        server.doors.open_socket(&home)?;
+        server.listeners.open_socket(&home)?;
         Ok(Self { _lock: Some(lock), ..server })
     }
 
@@ -80,29 +81,29 @@ impl Server {
         if is_shared || listen.is_some() {
             let cluster = state.explained(credentials(&state.store))?;
             if let Some(listen) = listen {
-                state.listen_at(NetworkDoor::open(&listen, &cluster, &state.settings.server)?);
+                state.listen_at(NetworkListener::open(&listen, &cluster, &state.settings.server)?);
             }
             if post == Post::Server {
                 publish(&state.home, &cluster)?;
             }
             if post == Post::Server && is_shared {
-                outputs::claim_for(&state.home, &cluster)?;
+                stale_output::claim_for(&state.home, &cluster)?;
                 state.own_worker = state.home.identity()?;
                 state.store.expire_predecessor(&state.own_worker)?;
             }
             peer_token = is_shared.then_some(cluster.peer_token);
         }
-        let mut doors = Doors::default();
+        let mut listeners = Listeners::default();
         if let Some(address) = &state.settings.server.metrics {
-            doors.open_for_monitors(address)?;
+            listeners.open_for_monitors(address)?;
         }
         state.take_post().map_err(|error| state.storage_error(&error))?;
-        Ok(Self { state, doors, network, peer_token, _lock: None })
+        Ok(Self { state, listeners, network, peer_token, _lock: None })
     }
 
     /// Lets every user of this machine in, and with `is_default` lets them find it unasked.
     pub fn share(&mut self, is_default: bool) -> anyhow::Result<()> {
-        self.doors.share(&self.state.home, is_default)
+        self.listeners.share(&self.state.home, is_default)
     }
 
     /// The identity that its own worker must have.
@@ -116,7 +117,7 @@ impl Server {
         worker: Option<impl Fn() -> Command + Send + 'static>,
         leaves_when_idle: bool,
     ) -> anyhow::Result<()> {
-        let Self { state, mut doors, network, peer_token, _lock } = self;
+        let Self { state, mut listeners, network, peer_token, _lock } = self;
         // Caught before we say that we listen, so that whoever acts on that gets a clean stop.
         let signals = [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?];
         let_clients_start();
@@ -131,8 +132,8 @@ impl Server {
         let gate =
             Gate::new(engine.clone(), peer_token, last_request.clone(), settings.server.rate);
         let connections = Connections::new(routes::app(post, gate));
-        doors.admit(&connections, &user, network)?;
-        doors.admit_monitors(|| routes::open_to_all(engine.clone()))?;
+        listeners.admit(&connections, &user, network)?;
+        listeners.admit_monitors(|| routes::open_to_all(engine.clone()))?;
         if post == Post::Server {
             let idle_clock = leaves_when_idle.then_some(last_request);
             tokio::spawn(housekeeping::run(
@@ -150,12 +151,14 @@ impl Server {
         if timeout(settings.worker.grace + WORKER_PATIENCE, worker_gone).await.is_err() {
             tracing::warn!("the worker has not stopped; it keeps its results for the next server");
         }
-        drop(doors);
+        drop(listeners);
         engine.tell(|state| state.links.clear());
         timeout(FLUSH_PATIENCE, connections.close()).await.ok();
         // In a batch of its own, so that no transaction is open.
         engine.peek(|_| Ok(())).await.ok();
-        if let Err(error) = engine.force(|state| Ok(state.store.close()?), |_, ()| Ok(())).await {
+        if let Err(error) =
+            engine.write_unchecked(|state| Ok(state.store.close()?), |_, ()| Ok(())).await
+        {
             tracing::warn!("{error}");
         }
         tracing::info!("stopped");

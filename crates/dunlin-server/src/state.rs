@@ -9,15 +9,15 @@ use dunlin_core::{JobId, LinkId, Scheduler, Settings};
 use nix::unistd::geteuid;
 use tokio::sync::oneshot;
 
-use crate::doors::NetworkDoor;
-use crate::errands::Errands;
-use crate::links::Link;
+use crate::listening::listeners::NetworkListener;
 use crate::metrics::Events;
 use crate::notify::Notifier;
-use crate::orders::Commands;
 use crate::pools::Pools;
 use crate::posts::{Post, Standing};
 use crate::store::{self, Store};
+use crate::workers::errands::Errands;
+use crate::workers::links::Link;
+use crate::workers::orders::Commands;
 
 /// Belongs to the engine.
 pub(crate) struct State {
@@ -31,7 +31,7 @@ pub(crate) struct State {
     pub(crate) address: Option<String>,
     pub(crate) bound: Option<SocketAddr>,
     /// To whoever accepts connections, until we listen.
-    pub(crate) porter: Option<oneshot::Sender<NetworkDoor>>,
+    pub(crate) porter: Option<oneshot::Sender<NetworkListener>>,
     pub(crate) started: jiff::Timestamp,
     pub(crate) post: Post,
     pub(crate) standing: Standing,
@@ -111,7 +111,7 @@ impl State {
         }
     }
 
-    pub(crate) fn listen_at(&mut self, door: NetworkDoor) {
+    pub(crate) fn listen_at(&mut self, door: NetworkListener) {
         (self.address, self.bound) = (Some(door.address.clone()), Some(door.bound));
         self.porter.take().map(|porter| porter.send(door));
     }

@@ -19,12 +19,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::cgroup::Cgroup;
 use crate::machine::Machine;
-use crate::shaping::Needs;
+use crate::shaper::handle::Needs;
 use crate::{gpus, launchers, terminals, uploads};
 
 /// How a worker comes to start.
 #[derive(Clone, Debug, Default)]
-pub struct Succession {
+pub struct StartMode {
     /// The file that its predecessor left.
     pub handover: Option<PathBuf>,
     /// Whether it is only to say if it could take over.
@@ -53,7 +53,7 @@ pub(crate) struct Handover {
     pub(crate) needs: Vec<(AttemptId, Needs)>,
 }
 
-impl Succession {
+impl StartMode {
     /// Fails if this is not the machine whose tasks are to be kept.
     pub(crate) fn read(&self, machine: &Machine) -> anyhow::Result<Option<Handover>> {
         let Some(path) = &self.handover else { return Ok(None) };
@@ -75,9 +75,9 @@ impl Succession {
 
 /// The descriptors that a [`Handover`] names.
 #[derive(Default)]
-pub(crate) struct Bequest<'a>(Vec<BorrowedFd<'a>>);
+pub(crate) struct KeptFiles<'a>(Vec<BorrowedFd<'a>>);
 
-impl<'a> Bequest<'a> {
+impl<'a> KeptFiles<'a> {
     pub(crate) fn leave(&mut self, open: &'a impl AsFd) -> RawFd {
         self.0.push(open.as_fd());
         open.as_fd().as_raw_fd()
@@ -106,7 +106,7 @@ mod tests {
     use serde_json::Value;
 
     use super::*;
-    use crate::launch::{Instruction, Notice};
+    use crate::launchers::messages::{Instruction, Notice};
 
     #[derive(Serialize, Deserialize)]
     struct Released {

@@ -10,8 +10,8 @@ use dunlin_api::{Home, Token, boot_clock};
 use dunlin_core::{Loan, Pool, Shaping, WorkerSettings};
 use nix::sys::stat::{Mode, umask};
 
-use crate::dialing::{Place, Route};
-use crate::handover::Succession;
+use crate::handover::StartMode;
+use crate::links::dialing::{Place, Route};
 use crate::machine::Machine;
 use crate::sys::take_inherited;
 use crate::worker::{Departure, Member, serve};
@@ -46,15 +46,15 @@ pub async fn run_own_worker(
     settings: WorkerSettings,
     shaping: Option<Shaping>,
     reviver: Option<Command>,
-    succession: Succession,
+    start_mode: StartMode,
 ) -> anyhow::Result<()> {
     // Out of reach of a Ctrl-C or hang-up that is meant for the server.
     nix::unistd::setsid().ok();
     prepare()?;
     let route = Route::new(vec![Place::Socket(home.clone())], None);
     let machine = Machine::discover(None, &settings)?;
-    let (stay, handover) = (Stay::default(), succession.read(&machine)?);
-    if succession.is_rehearsal {
+    let (stay, handover) = (Stay::default(), start_mode.read(&machine)?);
+    if start_mode.is_rehearsal {
         return Ok(say_ready()?);
     }
     let member = Member { home, lock: None, identity, machine, settings, shaping, route, stay };
@@ -71,13 +71,13 @@ pub async fn run_remote_worker(
     (addresses, token): (Vec<String>, Token),
     settings: WorkerSettings,
     shaping: Option<Shaping>,
-    succession: Succession,
+    start_mode: StartMode,
 ) -> anyhow::Result<()> {
     umask(Mode::from_bits_truncate(0o077));
     prepare()?;
     let machine = Machine::discover(name, &settings)?;
-    let mut handover = succession.read(&machine)?;
-    if succession.is_rehearsal {
+    let mut handover = start_mode.read(&machine)?;
+    if start_mode.is_rehearsal {
         return Ok(say_ready()?);
     }
     stay.ends = handover.as_ref().map_or(stay.ends, |handover| handover.stay_ends);

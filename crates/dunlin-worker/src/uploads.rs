@@ -17,8 +17,8 @@ use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 use tonic::{Code, Status};
 
-use crate::dialing::{Remote, signed};
-use crate::launch::Launch;
+use crate::launchers::messages::Launch;
+use crate::links::dialing::{Remote, signed};
 use crate::worker::Event;
 
 /// Between looks at an attempt's files. It doubles while they don't grow.

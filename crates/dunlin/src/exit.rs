@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use dunlin_api::{ApiError, Ending, ErrorKind, Job, Reason};
 use dunlin_core::JobState;
 
-use crate::text::printable;
+use crate::print::printable;
 
 pub(crate) const FAILED: u8 = 1;
 const BAD_INPUT: u8 = 2;

@@ -1,29 +1,24 @@
 //! The `dunlin` command. The server, the worker, its launchers and Slurm's commands are this
 //! binary too.
 
-mod cards;
 mod cli;
+mod client;
 mod commands;
 mod dashboard;
-mod each_line;
 mod exit;
-mod facts;
-mod follow;
+mod flags;
+mod following;
 #[cfg(test)]
 mod fuzzing;
 mod history;
 mod interactive;
-mod job_options;
-mod locate;
 mod logging;
-mod outlook;
-mod progress;
-mod selection;
-mod session;
+mod print;
+mod runtime;
 mod slurm;
-mod surroundings;
-mod text;
+mod submission;
 mod text_file;
+mod wording;
 
 use std::process::ExitCode;
 

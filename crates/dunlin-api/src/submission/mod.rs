@@ -1,6 +1,7 @@
 //! A job as it is submitted and stored, and what the scheduler makes of it.
 
 mod limits;
+pub(crate) mod origin;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;

@@ -8,10 +8,10 @@ use std::cmp::Reverse;
 use std::ops::Bound;
 
 use super::Auto;
+use super::fair_share::UserSlot;
 use super::lane::{Lane, Role};
 use super::passing::Hosts;
 use super::series::SeriesId;
-use super::shares::UserSlot;
 use super::size::Size;
 use crate::queue::Rank;
 use crate::{Instant, JobId, WorkerId};

@@ -2,7 +2,7 @@
 //!
 //! 1. Promises hold. That is [`mrm`](crate::mrm)'s work; here a promised task only never yields.
 //! 2. Nobody starves (`overdue`).
-//! 3. Users share fairly (`shares`).
+//! 3. Users share fairly (`fair_share`).
 //! 4. A user's job with least work left goes first (`size`), and jobs alike go in order (`series`).
 //! 5. Short work has a lane on every worker (`express`, `passing`, `yielding`, `sweeps` and
 //!    `stall`, with their books in `lane` and `hosts`). This is Hawk's reserve and Tyrex's first
@@ -11,12 +11,12 @@
 //! It gives ranks and chooses workers, and the scheduler does the granting. None of it is stored.
 
 mod express;
+mod fair_share;
 mod hosts;
 mod lane;
 mod overdue;
 mod passing;
 mod series;
-mod shares;
 mod size;
 mod stall;
 mod sweeps;
@@ -31,11 +31,11 @@ use rustc_hash::FxHashMap;
 use slab::Slab;
 
 pub(crate) use self::express::Search;
+use self::fair_share::Users;
 use self::lane::Lane;
 pub use self::passing::NoLane;
 pub(crate) use self::series::{Entry, Member, SeriesId};
 use self::series::{Likeness, Series};
-use self::shares::Users;
 use self::size::Size;
 use self::stall::Stall;
 use self::sweeps::{Burst, Sweeps};

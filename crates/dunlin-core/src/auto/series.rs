@@ -6,8 +6,8 @@ use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
 use super::Auto;
+use super::fair_share::UserSlot;
 use super::overdue::Passed;
-use super::shares::UserSlot;
 use super::size::{Size, Work};
 use super::sweeps::{Burst, SweepId, Trial};
 use super::yielding::Contests;

@@ -19,7 +19,7 @@ const ROOM_BITS: u32 = 10;
 
 /// One worker's long work.
 #[derive(Debug, Default)]
-struct Load {
+struct LongWork {
     /// Those that long jobs may use. It is zero if the worker is not in the deal.
     cpus: u64,
     is_general: bool,
@@ -30,7 +30,7 @@ struct Load {
     running: SlimMap<(JobId, TaskIndex), (MilliCpus, Instant)>,
 }
 
-impl Load {
+impl LongWork {
     fn spread(&self, time_us: u64, cpus: MilliCpus) -> u64 {
         // A task that is wider than the general CPUs has the worker to itself.
         let share = || cpus.0 as f64 / self.cpus as f64;
@@ -59,7 +59,7 @@ impl Load {
 pub(super) struct Central {
     pub(super) unbound: Unbound,
     /// By id.
-    loads: Vec<Load>,
+    loads: Vec<LongWork>,
     /// For each general worker, a time that is no later than its `free_at`.
     free_at: MinTree,
     /// Kept under Eagle only.
@@ -68,7 +68,7 @@ pub(super) struct Central {
 
 impl Central {
     pub(super) fn new(partition: &Partition, tells_who_is_clear: bool) -> Self {
-        let mut loads: Vec<_> = (0..partition.id_limit()).map(|_| Load::default()).collect();
+        let mut loads: Vec<_> = (0..partition.id_limit()).map(|_| LongWork::default()).collect();
         for &id in partition.all() {
             loads[id.0 as usize].cpus = partition.capacity(id).cpus.0 - partition.reserved_on(id).0;
         }

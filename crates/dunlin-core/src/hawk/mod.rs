@@ -30,7 +30,7 @@ use smallvec::SmallVec;
 use self::central::Central;
 pub use self::clear::ClearWorkers;
 use self::dispatcher::Dispatcher;
-pub(crate) use self::partition::Member;
+pub(crate) use self::partition::DealtWorker;
 use self::partition::Partition;
 use self::stealing::Stealing;
 use self::unbound::Unbound;
@@ -74,7 +74,7 @@ impl Hawk {
         rules: Rules,
         is_apart: bool,
         number: u32,
-        members: Vec<Member>,
+        members: Vec<DealtWorker>,
         out: &mut Orders,
     ) -> Self {
         let (discipline, reserve) = match rules.policy {

@@ -13,7 +13,7 @@ const LEAST_WINDOW: u64 = 10_000;
 const WINDOW_PER_CPU: u64 = 4;
 
 #[derive(Debug)]
-pub(crate) struct Member {
+pub(crate) struct DealtWorker {
     pub(crate) id: WorkerId,
     pub(crate) link: LinkId,
     pub(crate) capacity: Resources,
@@ -46,7 +46,7 @@ pub(super) struct Partition {
 }
 
 impl Partition {
-    pub(super) fn new(members: Vec<Member>, reserve: Share) -> Self {
+    pub(super) fn new(members: Vec<DealtWorker>, reserve: Share) -> Self {
         let total: u64 = members.iter().map(|member| member.capacity.cpus.0).sum();
         let whole_cpus = total / MilliCpus::ONE.0;
         // Long jobs keep a CPU, whatever the share.
@@ -62,7 +62,7 @@ impl Partition {
         let id_limit = members.last().map_or(0, |member| member.id.0 as usize + 1);
         let (mut links, mut capacities) =
             (vec![None; id_limit], vec![Resources::default(); id_limit]);
-        for Member { id, link, capacity } in &members {
+        for DealtWorker { id, link, capacity } in &members {
             (links[id.0 as usize], capacities[id.0 as usize]) = (Some(*link), capacity.clone());
         }
         Self {
@@ -174,7 +174,7 @@ mod tests {
 
     /// The general workers, and the CPUs that are reserved on the last of them.
     fn split(cpus: &[u64], percent: u32) -> (usize, u64) {
-        let member = |(id, cpus): (u32, &u64)| Member {
+        let member = |(id, cpus): (u32, &u64)| DealtWorker {
             id: WorkerId(id),
             link: LinkId(id.into()),
             capacity: Resources::cpus(*cpus),

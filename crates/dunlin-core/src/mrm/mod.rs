@@ -1,14 +1,15 @@
-//! MRM (Moshref, Sharma, Madhyastha, Golubchik and Govindan, 2013): find the earliest finish that
-//! breaks no promise, and offer later ones for less.
+//! MRM, from a poster by Moshref, Sharma, Madhyastha, Golubchik and Govindan (2013): find the earliest
+//! finish that breaks no promise, and offer later ones for less.
 //!
 //! Each waiting task of a promised job has a [`Slot`] in one worker's [`Profile`]. `moves` shifts
 //! them, `offers` finds room for a new job, `price` says what that costs the others, and `credits`
-//! who can pay. `plan` keeps the slots between events. `forecast` is for jobs with no promise.
+//! who can pay. `plan` keeps the slots between events.
 //!
 //! The poster has one pool of CPUs, and jobs of one task. We plan for each worker and resource.
+//! It gives the runtime bound and the price. The moves, the ladder of offers, the unit of slack,
+//! padding and credits are ours.
 
 mod credits;
-mod forecast;
 mod moves;
 mod offers;
 mod plan;
@@ -22,8 +23,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::credits::Accounts;
 pub use self::credits::{Account, Balance, Credits};
-pub(crate) use self::forecast::{Demand, Forecast};
-pub(crate) use self::moves::{Slot, settle};
+pub(crate) use self::moves::{Slot, repack};
 pub(crate) use self::offers::{Prospect, Tender};
 pub(crate) use self::plan::Plan;
 pub(crate) use self::profile::Profile;

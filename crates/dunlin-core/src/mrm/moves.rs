@@ -60,7 +60,7 @@ pub(super) fn right(running: &Profile, slots: &mut [Slot]) -> Profile {
 }
 
 /// Left and then right, which leaves as much room as it can now.
-pub(crate) fn settle(running: &Profile, slots: &mut [Slot]) -> Profile {
+pub(crate) fn repack(running: &Profile, slots: &mut [Slot]) -> Profile {
     left(running, slots);
     let profile = right(running, slots);
     slots.sort_by_key(|slot| slot.start);

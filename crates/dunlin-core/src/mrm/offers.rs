@@ -146,7 +146,7 @@ impl Tender {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::mrm::settle;
+    use crate::mrm::repack;
 
     fn at(hours: f64) -> Instant {
         Instant(0) + HOUR.mul_f64(hours)
@@ -159,7 +159,7 @@ mod tests {
 
     fn tender(cpus: u64, mut slots: Vec<Slot>, new: Slot, limit: Option<u32>) -> Tender {
         let running = Profile::new(at(0.0), Resources::cpus(cpus), Vec::new());
-        let planned = settle(&running, &mut slots);
+        let planned = repack(&running, &mut slots);
         let prospect =
             Prospect { worker: WorkerId(0), passed: Vec::new(), running, slots, planned };
         Tender::new(vec![prospect], &new, limit).unwrap()

@@ -68,7 +68,7 @@ impl Plan {
         self.touch(worker);
     }
 
-    pub(crate) fn put_settled(
+    pub(crate) fn put_repacked(
         &mut self,
         worker: WorkerId,
         slots: Vec<Slot>,

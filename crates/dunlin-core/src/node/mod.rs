@@ -1,11 +1,11 @@
 //! The worker's decisions: what starts when, on which GPUs, and when it is signalled.
 
 mod attempts;
+mod cache_hints;
 mod displacing;
 mod effects;
 mod gpus;
 mod handover;
-mod hints;
 mod leasing;
 mod linking;
 mod pressure;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::wanted::Order;
+use super::wanted::Supply;
 use super::{Borrowed, Errand, Sighting, Stage, Trouble};
 use crate::units::show_duration;
 use crate::{Instant, Scheduler};
@@ -155,7 +155,7 @@ impl Ledger {
     pub(super) fn retire(
         &mut self,
         now: Instant,
-        order: &Order,
+        order: &Supply,
         workers: &[Borrowed],
         scheduler: &mut Scheduler,
     ) -> Option<Instant> {
@@ -181,8 +181,8 @@ impl Ledger {
     }
 
     /// The next errand, if one is called for. Without an order, the pool is being removed.
-    pub(super) fn errand(&mut self, now: Instant, order: Option<&Order>) -> Option<Errand> {
-        let (coming, wanted) = (self.coming(), order.map_or(0, Order::workers));
+    pub(super) fn errand(&mut self, now: Instant, order: Option<&Supply>) -> Option<Errand> {
+        let (coming, wanted) = (self.coming(), order.map_or(0, Supply::workers));
         let since = self.surplus_since.unwrap_or(now);
         self.surplus_since = (coming > wanted).then_some(since);
         if self.is_on_errand || !self.may_cancel(now) {

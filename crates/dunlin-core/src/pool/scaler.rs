@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::ledger::Ledger;
-use super::wanted::{self, Order};
+use super::wanted::{self, Supply};
 use super::{Allocation, Errand, Phase, Sighting, Trouble};
 use crate::{Instant, Scheduler};
 
@@ -99,7 +99,7 @@ impl Scaler {
 
         let could_add = |id, max| self.ledgers.get(id).map_or(0, |it| it.could_add(now, max));
         let mut orders: Vec<_> =
-            pools.iter().map(|pool| Order::new(pool, could_add(&pool.id, pool.max))).collect();
+            pools.iter().map(|pool| Supply::new(pool, could_add(&pool.id, pool.max))).collect();
         wanted::fill(&mut orders, &demand.wants);
 
         let mut timeouts = Vec::new();

@@ -21,7 +21,7 @@ pub(crate) struct Want {
 
 /// What one pool is to supply.
 #[derive(Debug)]
-pub(super) struct Order<'a> {
+pub(super) struct Supply<'a> {
     pub(super) pool: &'a Pool,
     /// How many workers it could add, counting those on their way.
     most: usize,
@@ -40,7 +40,7 @@ struct Kind<'a> {
     needs: Option<Duration>,
 }
 
-impl<'a> Order<'a> {
+impl<'a> Supply<'a> {
     pub(super) fn new(pool: &'a Pool, most: usize) -> Self {
         Self { pool, most, workers: Vec::new(), longest_unmet: None }
     }
@@ -65,7 +65,7 @@ impl<'a> Order<'a> {
     }
 }
 
-pub(super) fn fill(orders: &mut [Order], wants: &[Want]) {
+pub(super) fn fill(orders: &mut [Supply], wants: &[Want]) {
     for Kind { request, orders: choices, seats, needs } in kinds(orders, wants) {
         let mut seats = seats.ceil() as u64;
         for may_add in [false, true] {
@@ -77,7 +77,7 @@ pub(super) fn fill(orders: &mut [Order], wants: &[Want]) {
     }
 }
 
-fn kinds<'a>(orders: &[Order], wants: &'a [Want]) -> Vec<Kind<'a>> {
+fn kinds<'a>(orders: &[Supply], wants: &'a [Want]) -> Vec<Kind<'a>> {
     let (mut kinds, mut places) = (Vec::new(), rustc_hash::FxHashMap::default());
     for Want { request, tasks, likely, needs } in wants {
         let choices = choices(orders, request, *needs);
@@ -94,7 +94,7 @@ fn kinds<'a>(orders: &[Order], wants: &'a [Want]) -> Vec<Kind<'a>> {
 
 /// The smallest workers first. GPUs are borrowed for a task that has no use for them only if no
 /// other pool suits it.
-fn choices(orders: &[Order], request: &Resources, needs: Option<Duration>) -> Vec<usize> {
+fn choices(orders: &[Supply], request: &Resources, needs: Option<Duration>) -> Vec<usize> {
     let shape = |at: &usize| &orders[*at].pool.shape;
     let mut places: Vec<_> =
         (0..orders.len()).filter(|at| orders[*at].pool.suits(request, needs)).collect();

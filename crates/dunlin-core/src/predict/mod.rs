@@ -6,6 +6,7 @@
 
 mod class;
 mod features;
+pub(crate) mod finishes;
 mod fitting;
 mod gp;
 mod history;
@@ -21,6 +22,7 @@ use serde::{Deserialize, Serialize};
 use self::class::Level;
 pub use self::class::{ClassKey, Classes};
 pub use self::features::Features;
+pub(crate) use self::finishes::{FinishForecast, WaitingTasks};
 pub use self::fitting::{FitRequest, Fitted};
 use self::history::History;
 pub use self::history::{MAX_FEATURED_RUNS, Run, StoredClass};

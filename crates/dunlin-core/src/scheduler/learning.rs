@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::Scheduler;
-use super::live_job::{Booking, Granted, LiveJob};
+use super::jobs::live_job::{Booking, Granted, LiveJob};
 use crate::{
     Classes, Ended, Fitted, Instant, JobId, JobSpec, Load, Margin, Origin, Outcome, Prediction,
     TaskIndex, Usage, WEIGHT_RATIO, WorkerId,
@@ -11,7 +11,7 @@ use crate::{
 
 /// What was expected of a job when it came.
 #[derive(Debug)]
-pub(super) struct Outlook {
+pub(crate) struct Outlook {
     pub(super) classes: Classes,
     pub(super) predicted: Option<Prediction>,
     /// The same, if it is firm enough for the plan to count on.

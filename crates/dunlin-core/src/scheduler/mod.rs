@@ -1,51 +1,17 @@
 //! The server's decisions: which task goes to which worker, and what becomes of its result.
 //!
-//! A policy gives each job a place in the queue (`ranking`), and one pass grants from it
-//! (`dispatch`, with `backfill`, `reclaiming`, `express` and `prefetch`). The probing policies are
-//! in `hawk` instead, by way of `probing`. Short GPU jobs go first, in `gpu_reserve`.
-//! Promised jobs stay out of the queue. They are sold in `selling`, given room in `replanning` and
-//! started in `keeping`, around what other tasks are `holding`, with `guarding` and `verdicts`
-//! for the rest. `learning` and `estimating` say how long things will take.
-//! The life of a job is in `requests` (what its owner asks), `reports` (what workers say) and
-//! `lifecycle` (what follows from either), with `gangs`, `sizing` and `quotas`. That of a worker is
-//! in `greeting`, `membership` and `quarantine`. `dispatchers` is for schedulers that share workers,
-//! `sharing` for the network, and `borrowing` and `lasting` for pools. `why` and `overview` only tell.
+//! It is one type, whose methods are sorted by topic into [`jobs`], [`workers`], [`placement`],
+//! [`promises`] and [`explain`]. `learning` feeds the predictor, `network` the arbiter, and
+//! `dispatchers` is for schedulers that share workers.
 
-mod backfill;
-mod borrowing;
-mod dispatch;
+mod cache_hints;
 mod dispatchers;
-mod estimating;
-mod express;
-mod gangs;
-mod gpu_reserve;
-mod greeting;
-mod guarding;
-mod hints;
-mod holding;
-mod interrupting;
-mod keeping;
-mod lasting;
+pub(crate) mod explain;
+pub(crate) mod jobs;
 mod learning;
-mod lifecycle;
-mod live_job;
-mod membership;
-mod overview;
-mod prefetch;
-mod probing;
-mod quarantine;
-mod quotas;
-mod ranking;
-mod reclaiming;
-mod refusal;
-mod replanning;
-mod reports;
-mod requests;
-mod selling;
-mod sharing;
-mod sizing;
-mod verdicts;
-mod why;
+mod network;
+pub(crate) mod placement;
+pub(crate) mod promises;
 mod workers;
 
 use std::cell::RefCell;
@@ -55,21 +21,21 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
-use self::backfill::Reservation;
-use self::estimating::Forecasts;
-pub use self::estimating::{Estimate, NoEstimate};
-use self::live_job::LiveJob;
-pub use self::overview::Footprint;
-use self::prefetch::Prefetch;
-use self::quarantine::Quarantine;
-use self::quotas::Quotas;
-pub use self::reclaiming::NoReclaim;
-pub use self::refusal::Refusal;
-use self::replanning::Planned;
-pub use self::selling::Quote;
-pub use self::why::Wait;
+use self::explain::estimating::Forecasts;
+pub use self::explain::estimating::{Estimate, NoEstimate};
+pub use self::explain::overview::Footprint;
+pub use self::explain::refusal::Refusal;
+pub use self::explain::why::Wait;
+use self::jobs::live_job::LiveJob;
+use self::jobs::quotas::Quotas;
+use self::placement::backfill::Reservation;
+pub use self::placement::overcommit::NoReclaim;
+use self::placement::prefetch::Prefetch;
+use self::promises::replanning::Planned;
+pub use self::promises::selling::Quote;
 pub use self::workers::WorkerLoad;
 use self::workers::Workers;
+use self::workers::quarantine::Quarantine;
 use crate::auto::Auto;
 use crate::hawk::Hawk;
 use crate::lease::Lessor;
@@ -116,7 +82,7 @@ pub struct Scheduler {
     quotas: Option<Box<Quotas>>,
     reservation: Option<Reservation>,
     /// When a short job can next have a reserve of GPUs.
-    reserve_review: Option<Instant>,
+    gpu_reserve_review: Option<Instant>,
     prefetch: Prefetch,
     /// Each under its own policies.
     auto: Option<Box<Auto>>,
@@ -195,8 +161,8 @@ impl Scheduler {
         margins.into_iter().for_each(|(it, value)| self.predictor.margins.restore(it, value));
         for job in jobs {
             let id = job.id;
-            self.adopt(job);
-            self.offer(id, self.jobs[&id].grantable());
+            self.admit(job);
+            self.set_startable(id, self.jobs[&id].grantable());
         }
         (0..self.workers.next_id().0).for_each(|worker| self.lose_orphans_of(WorkerId(worker)));
     }
@@ -204,12 +170,12 @@ impl Scheduler {
     /// Grants what can be granted, and appends everything that is wanted since the last call.
     pub fn poll(&mut self, now: Instant, out: &mut Effects) {
         self.now = now;
-        self.needs_dispatch |= self.reserve_review.take_if(|at| *at <= now).is_some();
+        self.needs_dispatch |= self.gpu_reserve_review.take_if(|at| *at <= now).is_some();
         if !self.quarantine.is_idle() {
             self.end_quarantines();
         }
         if self.auto.is_some() {
-            self.review();
+            self.rerank_stale();
             self.promote_overdue();
         }
         if !self.deadlines.is_empty() {
@@ -251,7 +217,7 @@ impl Scheduler {
         let expiry = self.deadlines.first().map(|(deadline, _)| Instant(deadline.0 + 1));
         [
             review,
-            self.reserve_review,
+            self.gpu_reserve_review,
             self.plan.next_review(),
             expiry,
             self.quarantine.next_end(),
@@ -308,7 +274,7 @@ impl Scheduler {
     fn serve_queue(&mut self) {
         let serves_reserves = self.needs_dispatch && self.has_gpu_reserve();
         if serves_reserves {
-            self.serve_reserves(false);
+            self.serve_gpu_reserves(false);
         }
         let is_full = || self.workers.are_full() && !self.rules.overcommit.enabled;
         if self.needs_dispatch && !(is_full() && self.prefetch.is_idle()) {
@@ -318,7 +284,7 @@ impl Scheduler {
             self.fill_lanes();
         }
         if serves_reserves {
-            self.serve_reserves(true);
+            self.serve_gpu_reserves(true);
         }
     }
 

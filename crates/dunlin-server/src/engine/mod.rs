@@ -9,7 +9,7 @@
 //! waking a thread of its own and back costs more than the sync does on a fast disk.
 
 mod committer;
-mod leisure;
+mod throttle;
 
 use std::mem;
 use std::sync::Arc;
@@ -42,7 +42,7 @@ pub(crate) struct Engine {
     /// Of each commit.
     pub(crate) news: broadcast::Sender<Arc<News>>,
     pub(crate) phase: watch::Sender<Phase>,
-    next_at_leisure: Arc<Mutex<Instant>>,
+    next_throttled: Arc<Mutex<Instant>>,
 }
 
 impl Engine {
@@ -52,7 +52,7 @@ impl Engine {
             inbox,
             news: broadcast::Sender::new(256),
             phase: watch::Sender::new(Phase::Starting),
-            next_at_leisure: Mutex::new(Instant::now()).into(),
+            next_throttled: Mutex::new(Instant::now()).into(),
         };
         tokio::spawn(Committer::new(state, engine.clone()).run(inputs));
         engine
@@ -111,11 +111,11 @@ impl Engine {
             state.must_be_active()?;
             change(state)
         };
-        self.force(checked, then).await
+        self.write_unchecked(checked, then).await
     }
 
     /// Writes even while standing by or stopping.
-    pub(crate) async fn force<T: Send + 'static, U: Send + 'static>(
+    pub(crate) async fn write_unchecked<T: Send + 'static, U: Send + 'static>(
         &self,
         change: impl FnOnce(&mut State) -> Result<T, Fault> + Send + 'static,
         then: impl FnOnce(&State, T) -> Result<U, Fault> + Send + 'static,

@@ -9,7 +9,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::envoy::Mission;
 use crate::engine::Engine;
 use crate::state::State;
-use crate::store::{self, Letter};
+use crate::store::{self, PendingNotification};
 
 const AT_ONCE: usize = 4;
 /// Of each user's, how many are looked at for some that can go.
@@ -66,7 +66,7 @@ impl State {
         Ok(None)
     }
 
-    fn mission_for(&self, letter: &Letter) -> store::Result<Mission> {
+    fn mission_for(&self, letter: &PendingNotification) -> store::Result<Mission> {
         let job = self.job(letter.job).map_err(crate::state::Fault::into_store_error)?;
         let environment = self.store.environment(job.id)?;
         Ok(Mission {
@@ -80,8 +80,8 @@ impl State {
     }
 }
 
-async fn deliver(engine: Engine, letter: Letter, mission: Mission) {
-    let Letter { job, number, failures, .. } = letter;
+async fn deliver(engine: Engine, letter: PendingNotification, mission: Mission) {
+    let PendingNotification { job, number, failures, .. } = letter;
     let failure = mission.run().await.err();
     if let Some(failure) = &failure {
         tracing::warn!("notification {job}.{number} was not delivered: {failure}");
@@ -98,7 +98,7 @@ async fn deliver(engine: Engine, letter: Letter, mission: Mission) {
     };
     // On a full disk it stays under way, or it would be sent again and again.
     while engine
-        .force(note.clone(), |_, ()| Ok(()))
+        .write_unchecked(note.clone(), |_, ()| Ok(()))
         .await
         .is_err_and(|it| it.kind == ErrorKind::Storage)
     {

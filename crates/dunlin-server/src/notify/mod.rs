@@ -17,7 +17,7 @@ use nix::unistd::geteuid;
 
 use self::couriers::Courier;
 pub use self::envoy::run_envoy;
-use crate::caller::Caller;
+use crate::listening::caller::Caller;
 use crate::state::{Fault, State};
 use crate::store::{self, JobRow};
 
@@ -53,7 +53,7 @@ impl Notifier {
     }
 
     /// Kills the commands, which the next server runs again.
-    pub(crate) fn call_back(&mut self) {
+    pub(crate) fn kill_commands(&mut self) {
         self.under_way.clear();
     }
 
@@ -103,8 +103,12 @@ impl State {
     }
 
     pub(crate) fn restore_subscriptions(&mut self) -> store::Result<()> {
-        self.notifier.next_looks =
-            self.store.addressees()?.into_iter().map(|owner| (owner, Instant(0))).collect();
+        self.notifier.next_looks = self
+            .store
+            .owners_with_pending()?
+            .into_iter()
+            .map(|owner| (owner, Instant(0)))
+            .collect();
         self.store
             .notifying_jobs()?
             .into_iter()

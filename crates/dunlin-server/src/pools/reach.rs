@@ -6,8 +6,8 @@ use std::net::SocketAddr;
 use dunlin_api::ErrorKind;
 use nix::net::if_::InterfaceFlags;
 
-use crate::credentials::credentials;
-use crate::doors::{NetworkDoor, publish};
+use crate::listening::credentials::credentials;
+use crate::listening::listeners::{NetworkListener, publish};
 use crate::state::{Fault, State};
 use crate::store::PoolRow;
 
@@ -19,7 +19,7 @@ impl State {
         }
         let (cluster, file) = (credentials(&self.store)?, self.home.pool_port());
         let open = |port: &str| {
-            NetworkDoor::open(&format!("0.0.0.0:{port}"), &cluster, &self.settings.server)
+            NetworkListener::open(&format!("0.0.0.0:{port}"), &cluster, &self.settings.server)
         };
         let opened =
             open(fs::read_to_string(&file).unwrap_or("0".into()).trim()).or_else(|_| open("0"));

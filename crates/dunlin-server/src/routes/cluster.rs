@@ -1,16 +1,14 @@
-//! The routes about the server, its workers and its tokens.
+//! The routes about the server and its workers.
 
 use std::collections::BTreeMap;
 
 use axum::extract::{Query, State as Shared};
 use axum::{Extension, Json};
-use dunlin_api::{
-    Drain, NewToken, Report, ReportQuery, Restart, Revocation, Status, Stop, TokenInfo,
-};
+use dunlin_api::{Drain, Report, ReportQuery, Restart, Status, Stop};
 
 use super::Reply;
-use crate::caller::Caller;
 use crate::engine::Engine;
+use crate::listening::caller::Caller;
 use crate::restarting::{restart_server, restart_worker};
 use crate::state::State;
 
@@ -32,7 +30,7 @@ pub(super) async fn report(
     Shared(engine): Shared<Engine>,
     Query(query): Query<ReportQuery>,
 ) -> Reply<Report> {
-    Ok(Json(engine.read_at_leisure(move |state| state.report(query)).await?))
+    Ok(Json(engine.read_throttled(move |state| state.report(query)).await?))
 }
 
 /// Stop the active server or, on a standby's socket, that one. For administrators.
@@ -50,7 +48,7 @@ pub(super) async fn stop(
         }
         state.stop(now || state.scheduler.is_stopping())
     };
-    Ok(Json(engine.force(stop, |_, ()| Ok(())).await?))
+    Ok(Json(engine.write_unchecked(stop, |_, ()| Ok(())).await?))
 }
 
 /// Have a worker, or the active server, become the binary that is now on its disk. Tasks keep
@@ -81,36 +79,4 @@ pub(super) async fn drain(
 ) -> Reply<()> {
     caller.must_administer()?;
     Ok(Json(engine.write(|state| state.drain(drain), |_, ()| Ok(())).await?))
-}
-
-/// Make a token, which only this answer shows. For administrators.
-#[utoipa::path(post, path = "/v1/tokens", responses((status = OK, description = "Success", body = TokenInfo)))]
-pub(super) async fn create_token(
-    Shared(engine): Shared<Engine>,
-    Extension(caller): Extension<Caller>,
-    Json(new): Json<NewToken>,
-) -> Reply<TokenInfo> {
-    caller.must_administer()?;
-    Ok(Json(engine.write(move |state| state.create_token(&caller, new), |_, it| Ok(it)).await?))
-}
-
-/// Every token that was made. For administrators.
-#[utoipa::path(get, path = "/v1/tokens", responses((status = OK, description = "Success", body = Vec<TokenInfo>)))]
-pub(super) async fn tokens(
-    Shared(engine): Shared<Engine>,
-    Extension(caller): Extension<Caller>,
-) -> Reply<Vec<TokenInfo>> {
-    caller.must_administer()?;
-    Ok(Json(engine.read(|state| Ok(state.store.tokens()?)).await?))
-}
-
-/// Revoke a token, and drop the workers that joined with it. For administrators.
-#[utoipa::path(post, path = "/v1/tokens/revoke", responses((status = OK, description = "Success", body = TokenInfo)))]
-pub(super) async fn revoke_token(
-    Shared(engine): Shared<Engine>,
-    Extension(caller): Extension<Caller>,
-    Json(revocation): Json<Revocation>,
-) -> Reply<TokenInfo> {
-    caller.must_administer()?;
-    Ok(Json(engine.write(|state| state.revoke_token(revocation), |_, it| Ok(it)).await?))
 }

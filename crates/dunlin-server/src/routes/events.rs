@@ -15,9 +15,9 @@ use futures_util::stream::{iter, unfold};
 use tokio::sync::broadcast::Receiver;
 use tokio::time::{sleep, timeout};
 
-use super::Rejection;
-use crate::caller::{Caller, valid};
 use crate::engine::{Engine, Phase};
+use crate::listening::caller::{Caller, valid};
+use crate::rejection::Rejection;
 use crate::state::{Fault, News, State};
 
 /// A job's changes within this time make one event.

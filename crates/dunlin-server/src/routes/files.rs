@@ -12,10 +12,10 @@ use dunlin_api::{ApiError, ErrorKind, OutputQuery};
 use tokio::io::{AsyncReadExt, AsyncSeekExt};
 use tokio_util::io::ReaderStream;
 
-use super::Rejection;
 use super::jobs::Target;
-use crate::caller::Caller;
 use crate::engine::Engine;
+use crate::listening::caller::Caller;
+use crate::rejection::Rejection;
 use crate::state::State;
 
 const CHUNK_BYTES: usize = 256 << 10;

@@ -15,11 +15,11 @@ use http_body_util::{BodyExt, LengthLimitError, Limited};
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
-use super::rejection::{Rejection, as_status, other_protocol, too_large};
-use crate::caller::{Caller, Peer, valid};
 use crate::engine::{Engine, Phase};
-use crate::forwarding::Forwarder;
 use crate::housekeeping::LastRequest;
+use crate::listening::caller::{Caller, Peer, valid};
+use crate::listening::forwarding::Forwarder;
+use crate::rejection::{Rejection, as_status, other_protocol, too_large};
 
 const MAX_DECLARATION_BYTES: usize = 16 << 20;
 const MAX_OTHER_BYTES: usize = 4 << 20;

@@ -11,11 +11,11 @@ use serde::Deserialize;
 use utoipa::IntoParams;
 
 use super::Reply;
-use crate::caller::Caller;
+use super::waiting::Watch;
 use crate::engine::Engine;
+use crate::listening::caller::Caller;
 use crate::posts::Post;
 use crate::state::{Fault, State};
-use crate::watch::Watch;
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Path)]

@@ -9,8 +9,9 @@ mod monitoring;
 mod net;
 mod overview;
 mod pools;
-mod rejection;
+pub(crate) mod tokens;
 mod tunnels;
+pub(crate) mod waiting;
 
 use std::sync::LazyLock;
 
@@ -27,12 +28,12 @@ use utoipa_axum::routes;
 
 pub(crate) use self::gate::Gate;
 pub(crate) use self::monitoring::open_to_all;
-pub(crate) use self::rejection::{Rejection, as_status};
 pub(crate) use self::tunnels::switch;
 use crate::engine::Engine;
-use crate::links;
 use crate::posts::Post;
+use crate::rejection::{self, Rejection};
 use crate::state::Fault;
+use crate::workers::links;
 
 type Reply<T> = Result<Json<T>, Rejection>;
 
@@ -91,9 +92,9 @@ route_table! { at_server, describe_at_server:
     post "/v1/stop" cluster::stop,
     post "/v1/restart" cluster::restart,
     post "/v1/drain" cluster::drain,
-    post "/v1/tokens" cluster::create_token,
-    get "/v1/tokens" cluster::tokens,
-    post "/v1/tokens/revoke" cluster::revoke_token,
+    post "/v1/tokens" tokens::create_token,
+    get "/v1/tokens" tokens::tokens,
+    post "/v1/tokens/revoke" tokens::revoke_token,
     get "/v1/backup" files::backup,
 }
 

@@ -8,8 +8,8 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use dunlin_api::ErrorKind;
 
-use super::Rejection;
 use crate::engine::{Engine, Phase, stopping};
+use crate::rejection::Rejection;
 use crate::state::State;
 
 /// For `server.metrics`, which has no gate. So no stranger's connection is kept open.
@@ -25,7 +25,7 @@ pub(super) fn probes() -> Router<Engine> {
 pub(super) async fn metrics(
     Shared(engine): Shared<Engine>,
 ) -> Result<impl IntoResponse, Rejection> {
-    let families = engine.peek_at_leisure(State::metrics).await?;
+    let families = engine.peek_throttled(State::metrics).await?;
     let text = prometheus::TextEncoder::new().encode_to_string(&families);
     Ok((
         [(CONTENT_TYPE, prometheus::TEXT_FORMAT)],

@@ -6,8 +6,8 @@ use dunlin_api::{Declared, Network};
 use dunlin_core::net::Declaration;
 
 use super::Reply;
-use crate::caller::Caller;
 use crate::engine::Engine;
+use crate::listening::caller::Caller;
 
 /// Each user's guarantee, cap and measured rate on each shaped link, in bytes a second.
 #[utoipa::path(get, path = "/v1/net", responses((status = OK, description = "Success", body = Network)))]

@@ -5,8 +5,8 @@ use axum::{Extension, Json};
 use dunlin_api::{Identity, QueuePage, QueueQuery, Timeline, TimelineQuery, UserInfo};
 
 use super::Reply;
-use crate::caller::Caller;
 use crate::engine::Engine;
+use crate::listening::caller::Caller;
 
 /// Whom the server takes the caller for.
 #[utoipa::path(get, path = "/v1/me", responses((status = OK, description = "Success", body = Identity)))]
@@ -20,7 +20,7 @@ pub(super) async fn queue(
     Shared(engine): Shared<Engine>,
     Query(query): Query<QueueQuery>,
 ) -> Reply<QueuePage> {
-    Ok(Json(engine.read_at_leisure(move |state| state.queue(&query)).await?))
+    Ok(Json(engine.read_throttled(move |state| state.queue(&query)).await?))
 }
 
 /// Each user's share, quota, credits and promises.
@@ -29,7 +29,7 @@ pub(super) async fn users(
     Shared(engine): Shared<Engine>,
     Extension(caller): Extension<Caller>,
 ) -> Reply<Vec<UserInfo>> {
-    Ok(Json(engine.read_at_leisure(move |state| state.users(&caller)).await?))
+    Ok(Json(engine.read_throttled(move |state| state.users(&caller)).await?))
 }
 
 /// What has run on each of a page of 16 workers, up to now.
@@ -38,5 +38,5 @@ pub(super) async fn timeline(
     Shared(engine): Shared<Engine>,
     Query(query): Query<TimelineQuery>,
 ) -> Reply<Timeline> {
-    Ok(Json(engine.read_at_leisure(move |state| state.timeline(&query)).await?))
+    Ok(Json(engine.read_throttled(move |state| state.timeline(&query)).await?))
 }

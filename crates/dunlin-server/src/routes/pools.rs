@@ -5,8 +5,8 @@ use axum::{Extension, Json};
 use dunlin_api::{AddPoolQuery, ErrorKind, PoolInfo, PoolRemoval, PoolTerms, Role};
 
 use super::Reply;
-use crate::caller::Caller;
 use crate::engine::Engine;
+use crate::listening::caller::Caller;
 use crate::pools::{Provider, pin_pool};
 use crate::state::State;
 

@@ -9,11 +9,11 @@ use dunlin_api::ErrorKind;
 use dunlin_api::tunnel::{PROTOCOL, Pipe, Tunnel};
 use hyper::upgrade::OnUpgrade;
 
-use super::Rejection;
 use super::jobs::Target;
-use crate::caller::Caller;
 use crate::engine::Engine;
-use crate::tunnels::Visit;
+use crate::listening::caller::Caller;
+use crate::rejection::Rejection;
+use crate::workers::tunnels::Visit;
 
 /// Reach a terminal or a port inside a running job. It is for the owner alone, over HTTP/1.1 with
 /// `Upgrade: dunlin-tunnel`.

@@ -29,7 +29,7 @@ use tokio_postgres::config::Host;
 pub(crate) use self::copy::import;
 pub(crate) use self::history::AttemptRow;
 pub(crate) use self::jobs::JobRow;
-pub(crate) use self::notifications::Letter;
+pub(crate) use self::notifications::PendingNotification;
 pub(crate) use self::overview::StintRow;
 pub(crate) use self::pools::PoolRow;
 use self::postgres::Postgres;
@@ -127,7 +127,7 @@ impl Store {
             Location::Home(home) => {
                 if Sqlite::is_absent(&home.store()) {
                     // Ids are about to start again.
-                    crate::outputs::set_aside(&home.outputs());
+                    crate::stale_output::set_aside(&home.outputs());
                     Sqlite::create(&home.store(), |_| Ok(()))?;
                 }
                 Database::Sqlite(Sqlite::open(&home.store())?)

@@ -11,7 +11,7 @@ use super::{Result, Store};
 
 /// One that is still to be delivered.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Letter {
+pub(crate) struct PendingNotification {
     pub(crate) job: JobId,
     pub(crate) number: u32,
 
@@ -50,17 +50,17 @@ impl Store {
     }
 
     /// Those who have any still to be delivered.
-    pub(crate) fn addressees(&self) -> Result<Vec<String>> {
+    pub(crate) fn owners_with_pending(&self) -> Result<Vec<String>> {
         let sql = "SELECT DISTINCT owner FROM notifications WHERE due IS NOT NULL";
         self.rows(sql, values![], |row| row.get(0))
     }
 
     /// The first so many, by when they are due.
-    pub(crate) fn letters(&self, owner: &str, most: usize) -> Result<Vec<Letter>> {
+    pub(crate) fn letters(&self, owner: &str, most: usize) -> Result<Vec<PendingNotification>> {
         let sql = "SELECT job, number, failures, due FROM notifications
                    WHERE owner = ? AND due IS NOT NULL ORDER BY due, number LIMIT ?";
         self.rows(sql, values![owner, most], |row| {
-            Ok(Letter {
+            Ok(PendingNotification {
                 job: JobId(row.get(0)?),
                 number: row.get(1)?,
                 failures: row.get(2)?,
@@ -69,21 +69,21 @@ impl Store {
         })
     }
 
-    pub(crate) fn body_of(&self, letter: &Letter) -> Result<String> {
+    pub(crate) fn body_of(&self, letter: &PendingNotification) -> Result<String> {
         let sql = "SELECT body FROM notifications WHERE job = ? AND number = ?";
         Ok(self
             .row(sql, values![letter.job.0, letter.number], |row| row.get(0))?
             .unwrap_or_default())
     }
 
-    pub(crate) fn note_delivered(&self, letter: &Letter) -> Result<()> {
+    pub(crate) fn note_delivered(&self, letter: &PendingNotification) -> Result<()> {
         let sql = "UPDATE notifications SET body = NULL, due = NULL WHERE job = ? AND number = ?";
         self.write(sql, values![letter.job.0, letter.number])
     }
 
     pub(crate) fn note_undelivered(
         &self,
-        letter: &Letter,
+        letter: &PendingNotification,
         failure: &str,
         again: Option<Instant>,
     ) -> Result<()> {

@@ -62,7 +62,7 @@ impl Store {
     }
 
     /// The places of at most two of the job's tasks that have started and not ended.
-    pub(crate) fn running_places(&self, job: JobId) -> Result<Vec<u32>> {
+    pub(crate) fn running_indices(&self, job: JobId) -> Result<Vec<u32>> {
         let sql =
             "SELECT task FROM tasks WHERE job = ? AND started IS NOT NULL ORDER BY task LIMIT 2";
         self.rows(sql, values![job.0], |row| row.get(0))

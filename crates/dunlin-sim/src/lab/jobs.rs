@@ -84,15 +84,15 @@ impl Job {
         let [ada, bob, cy, dee, eve, fay] = USERS;
         let (owner, seconds, request, usual) = match kind {
             Kind::Test => {
-                (dice.pick(&[ada, bob]), dice.within(0.3..1.7), load(1.0, 32), load(1.0, 16))
+                (dice.pick(&[ada, bob]), dice.within(0.3..1.7), load(1.0, 16), load(1.0, 2))
             }
             Kind::Sweep => {
-                (dice.pick(&[bob, cy]), pareto(dice, 2.0, 120.0), load(1.0, 64), load(1.0, 32))
+                (dice.pick(&[bob, cy]), pareto(dice, 2.0, 120.0), load(1.0, 16), load(1.0, 4))
             }
-            Kind::Report => (cy, dice.within(5.0..8.0), load(2.0, 128), load(2.0, 64)),
-            Kind::Model => (dee, dice.within(8.0..12.0), load(2.0, 384), load(0.3, 64)),
-            Kind::Backup => (eve, dice.within(6.0..14.0), load(0.5, 32), load(0.1, 16)),
-            Kind::Upload => (fay, dice.within(1.0..3.0), load(0.5, 32), load(0.1, 16)),
+            Kind::Report => (cy, dice.within(5.0..8.0), load(2.0, 32), load(2.0, 16)),
+            Kind::Model => (dee, dice.within(8.0..12.0), load(2.0, 96), load(0.3, 12)),
+            Kind::Backup => (eve, dice.within(6.0..14.0), load(0.5, 24), load(0.1, 2)),
+            Kind::Upload => (fay, dice.within(1.0..3.0), load(0.5, 24), load(0.1, 2)),
         };
         let sends = match kind {
             Kind::Report if dice.chance(1.0 / 3.0) => Some((0.25, 1)),
@@ -100,7 +100,7 @@ impl Job {
             Kind::Upload => Some((1.0, 1)),
             _ => None,
         };
-        let later = if kind == Kind::Model && dice.chance(0.1) { load(2.0, 350) } else { usual };
+        let later = if kind == Kind::Model && dice.chance(0.1) { load(2.0, 88) } else { usual };
         let is_report = kind == Kind::Report;
         Self {
             kind,

@@ -17,7 +17,7 @@ use crate::cluster::{Cluster, Setup};
 
 pub const WORKERS: usize = 3;
 pub const CPUS: u64 = 4;
-pub const MEM: Bytes = Bytes(1 << 30);
+pub const MEM: Bytes = Bytes(256 << 20);
 /// 20mbit.
 pub const UPLINK: Rate = Rate(2_500_000);
 /// The lab's jobs take seconds where a real one's take hours, and so do its windows. Credits don't refill,

@@ -17,7 +17,7 @@ pub(crate) use self::gpus::is_for_reserve;
 pub use self::overcommit::Overcommit;
 pub use self::pool::Borrowed;
 use self::promises::kept_over_time;
-pub use self::promises::{Accuracy, Customers, Estimates};
+pub use self::promises::{Accuracy, Estimates, JobGroup};
 use crate::replay::{Fit, Fleet, PartitionLog, PriceCurve, Replayed};
 use crate::trace::{Trace, TraceJob};
 
@@ -105,8 +105,8 @@ pub struct Metrics {
     pub pool: Option<Borrowed>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub gpus: Option<Gpus>,
-    pub urgent: Customers,
-    pub tolerant: Customers,
+    pub urgent: JobGroup,
+    pub tolerant: JobGroup,
     #[serde(skip)]
     pub prices: PriceCurve,
     /// Seconds from the first submit, and the share kept of the promises made until then.
@@ -155,7 +155,7 @@ impl Metrics {
         let stories: Vec<_> =
             told.filter_map(|((job, told), span)| Some((job.submit, *told, (*span)?))).collect();
         let [urgent, mut tolerant] = [true, false]
-            .map(|urgent| Customers::of(stories.iter().filter(|it| it.1.is_urgent == urgent)));
+            .map(|urgent| JobGroup::of(stories.iter().filter(|it| it.1.is_urgent == urgent)));
         let wait = Distribution::of(wait);
         if stories.is_empty() {
             tolerant.wait = wait.clone();

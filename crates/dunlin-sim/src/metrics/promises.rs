@@ -13,7 +13,7 @@ pub(super) type Story = (Instant, Dealings, Span);
 
 /// The urgent jobs, or the tolerant ones.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
-pub struct Customers {
+pub struct JobGroup {
     pub wait: Distribution,
     pub promised: u64,
     pub kept: u64,
@@ -39,7 +39,7 @@ pub struct Accuracy {
     pub tightness: Option<f64>,
 }
 
-impl Customers {
+impl JobGroup {
     pub(super) fn of<'a>(stories: impl Iterator<Item = &'a Story> + Clone) -> Self {
         let waits = stories.clone().map(|(submit, _, span)| between(*submit, span.start));
         let promised =

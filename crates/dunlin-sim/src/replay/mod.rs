@@ -3,17 +3,17 @@
 //!
 //! Nothing fails, so nothing is stored or acknowledged. Readers cut runtimes at the time limit, so a
 //! node's timers run only where its tasks have usage curves, may be displaced, or it may have to leave
-//! (`machine`).
+//! (`kernel`).
 
+mod busy_cpus;
 mod cpus;
 mod deciders;
 mod exits;
 mod fleet;
-mod machine;
+mod kernel;
 mod partitions;
 mod pool;
 mod process;
-mod timeline;
 mod users;
 mod wire;
 mod workers;
@@ -30,13 +30,13 @@ use dunlin_core::{
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
+pub use self::busy_cpus::BusyCpus;
 use self::deciders::Deciders;
 pub use self::fleet::{Fit, Fleet, Size};
-pub use self::machine::Tally;
+pub use self::kernel::Tally;
 pub use self::partitions::PartitionLog;
 pub use self::pool::Borrowing;
 use self::pool::{Engine, pool_of};
-pub use self::timeline::Timeline;
 use self::users::Users;
 pub use self::users::{Dealings, PriceCurve};
 use self::wire::Wire;
@@ -54,7 +54,7 @@ pub struct Replayed {
     pub spans: Vec<Option<Span>>,
     /// The jobs of which a task was killed because its worker ran out of memory.
     pub out_of_memory: BTreeSet<JobId>,
-    pub busy_cpus: Timeline,
+    pub busy_cpus: BusyCpus,
     pub partitions: PartitionLog,
     /// For each job too, or empty if no user was urgent or was told anything.
     pub dealings: Vec<Dealings>,

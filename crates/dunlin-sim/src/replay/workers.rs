@@ -10,8 +10,8 @@ use dunlin_core::{
 
 use super::cpus::Cpus;
 use super::exits::{Exit, Exits};
-use super::machine::{Checkpoints, Machine, Tally, Turn};
-use super::{Fleet, Timeline};
+use super::kernel::{Checkpoints, Kernel, Tally, Turn};
+use super::{BusyCpus, Fleet};
 use crate::trace::{Runtimes, TraceJob};
 
 /// How far ahead in a batch of orders a node is warmed, and then the probes that it points to.
@@ -41,9 +41,9 @@ pub(super) struct Workers<'a> {
     /// Those that have come.
     pub(super) jobs: Vec<Work<'a>>,
     /// For each worker, if the trace says what its tasks use, or there is a pool or a reserve.
-    machines: Vec<Machine<'a>>,
+    machines: Vec<Kernel<'a>>,
     /// What a borrowed worker starts from, and its grace.
-    fresh: (Machine<'a>, &'a Fleet, Duration),
+    fresh: (Kernel<'a>, &'a Fleet, Duration),
     /// Those that have left, for the pool to collect.
     pub(super) left: Vec<LinkId>,
     pub(super) tally: Tally,
@@ -55,7 +55,7 @@ pub(super) struct Workers<'a> {
     /// The place of a node that has been warmed for a theft, but whose queue has not.
     victim: Option<usize>,
     pub(super) outbox: Reports,
-    pub(super) busy_cpus: Timeline,
+    pub(super) busy_cpus: BusyCpus,
 }
 
 impl<'a> Workers<'a> {
@@ -82,7 +82,7 @@ impl<'a> Workers<'a> {
         let workers_if = |condition| if condition { 0..own } else { 0..0 };
         let has_machines = watches || own < fleet.workers || fleet.has_gpu_reserve();
         let machine = |index| {
-            Machine::new(
+            Kernel::new(
                 fleet.capacity(index),
                 watches.then_some(settings.overcommit.slot),
                 settings.sim.checkpoint,
@@ -103,7 +103,7 @@ impl<'a> Workers<'a> {
             exits: Exits::new(),
             victim: None,
             outbox: Reports::default(),
-            busy_cpus: Timeline::new(now),
+            busy_cpus: BusyCpus::new(now),
         }
     }
 

@@ -2,9 +2,9 @@
 
 use super::charts::{self, Series};
 use super::{Row, Summary, Table, percent, show};
-use crate::metrics::{Accuracy, Customers, Metrics};
+use crate::metrics::{Accuracy, JobGroup, Metrics};
 
-type Group = (&'static str, fn(&Metrics) -> &Customers);
+type Group = (&'static str, fn(&Metrics) -> &JobGroup);
 
 const GROUPS: [Group; 2] = [("urgent", |it| &it.urgent), ("tolerant", |it| &it.tolerant)];
 

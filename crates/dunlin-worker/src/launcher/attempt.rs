@@ -15,8 +15,8 @@ use super::guests::Guests;
 use super::meter::Meter;
 use super::output::Output;
 use super::script::Script;
-use super::start::{Setting, Started};
-use crate::launch::{Instruction, Notice};
+use super::start::{Started, Surroundings};
+use crate::launchers::messages::{Instruction, Notice};
 use crate::processes::{descendants, signal_all};
 use crate::sys::{Reaped, reap};
 
@@ -39,7 +39,7 @@ enum Stage {
 pub(super) struct Attempt {
     command: Pid,
     has_terminal: bool,
-    setting: Setting,
+    setting: Surroundings,
     guests: Guests,
     outputs: [Output; 2],
     meter: Meter,

@@ -9,8 +9,8 @@ use nix::sys::signal::Signal;
 use nix::unistd::{Pid, chdir, getsid};
 
 use super::Launcher;
-use super::start::Setting;
-use crate::launch::{Guest, Notice};
+use super::start::Surroundings;
+use crate::launchers::messages::{Guest, Notice};
 use crate::processes::{descendants, signal_all};
 
 const DEFAULT_SHELL: &str = "/bin/sh";
@@ -29,7 +29,7 @@ impl Guests {
     pub(super) fn admit(
         &mut self,
         guest: Guest,
-        setting: &Setting,
+        setting: &Surroundings,
         refusal: Option<&str>,
         launcher: &mut Launcher,
     ) {
@@ -69,7 +69,7 @@ impl Guests {
 
 fn start(
     Guest { mut arguments, terminal, term, .. }: Guest,
-    mut setting: Setting,
+    mut setting: Surroundings,
     launcher: &mut Launcher,
 ) -> Result<Pid, Outcome> {
     let terminal = launcher.open_terminal(&terminal, &setting)?;

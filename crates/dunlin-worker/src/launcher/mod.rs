@@ -4,11 +4,8 @@
 //! It reports an exit only when no descendant is left, and if the worker dies it kills them all.
 
 mod attempt;
-mod cpu_meter;
-mod curve;
 mod enclosure;
 mod guests;
-mod memory_meter;
 mod meter;
 mod output;
 mod owner;
@@ -32,8 +29,8 @@ use self::attempt::Attempt;
 use self::enclosure::Enclosure;
 use self::owner::Accounts;
 use crate::frames::{frame, read_frame};
-use crate::launch::{Instruction, Notice, QUICKEST_PACE, Setup};
 use crate::launchers::limit_open_files;
+use crate::launchers::messages::{Instruction, Notice, QUICKEST_PACE, Setup};
 use crate::sys::{self, Spawner};
 
 struct Launcher {

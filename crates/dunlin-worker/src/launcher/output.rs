@@ -15,7 +15,7 @@ use dunlin_core::Bytes;
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 
 use super::owner::as_owner;
-use crate::launch::Destination;
+use crate::launchers::messages::Destination;
 
 const CHUNK_BYTES: usize = 64 << 10;
 /// How many bytes are written before the disk is asked again whether it has room.

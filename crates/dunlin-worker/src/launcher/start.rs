@@ -20,7 +20,7 @@ use super::output::Output;
 use super::owner::as_owner;
 use super::script::{Script, interpreter};
 use super::{Launcher, is_ready};
-use crate::launch::Launch;
+use crate::launchers::messages::Launch;
 use crate::sys::{self, Exec, Reaped, SpawnError};
 
 /// What shells exit with.
@@ -31,7 +31,7 @@ const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
 pub(super) struct Started {
     pub(super) pid: Pid,
-    pub(super) setting: Setting,
+    pub(super) setting: Surroundings,
     pub(super) meter: Meter,
     pub(super) outputs: [Output; 2],
     pub(super) script: Option<Script>,
@@ -41,7 +41,7 @@ pub(super) struct Started {
 
 /// What an attempt's command starts in, and any guest after it.
 #[derive(Clone)]
-pub(super) struct Setting {
+pub(super) struct Surroundings {
     pub(super) environment: Vec<String>,
     cwd: String,
     owner: Option<Owner>,
@@ -50,7 +50,7 @@ pub(super) struct Setting {
     is_evictable: bool,
 }
 
-impl Setting {
+impl Surroundings {
     pub(super) fn variable(&self, name: &str) -> Option<&str> {
         self.environment.iter().find_map(|variable| variable.strip_prefix(name)?.strip_prefix('='))
     }
@@ -75,7 +75,7 @@ impl Launcher {
         let owner = launch.owner.map(|who| self.accounts.find(who)).transpose();
         let owner =
             owner.map_err(|error| self.failure(OTHER, &format_args!("run as {name}"), &error))?;
-        let mut setting = Setting { environment, cwd, owner, cpus, mem, is_evictable };
+        let mut setting = Surroundings { environment, cwd, owner, cpus, mem, is_evictable };
         let create = |text| as_owner(setting.owner.as_ref(), || Script::create(text)).flatten();
         let script = launch.script.as_deref().map(create).transpose();
         let script = script.map_err(|error| self.failure(OTHER, &"write its script", &error))?;
@@ -109,7 +109,11 @@ impl Launcher {
     }
 
     /// It becomes the owner's, for programs that open it again by its name.
-    pub(super) fn open_terminal(&self, path: &Path, setting: &Setting) -> Result<OwnedFd, Outcome> {
+    pub(super) fn open_terminal(
+        &self,
+        path: &Path,
+        setting: &Surroundings,
+    ) -> Result<OwnedFd, Outcome> {
         let fail = |errno: Errno| self.failure(OTHER, &"open its terminal", &errno.desc());
         let terminal =
             open(path, OFlag::O_RDWR | OFlag::O_NOCTTY | OFlag::O_CLOEXEC, Mode::empty())
@@ -125,7 +129,7 @@ impl Launcher {
     /// As the owner: changes to the directory, opens the outputs, and finds the program.
     pub(super) fn enter<T>(
         &self,
-        setting: &Setting,
+        setting: &Surroundings,
         arguments: &[String],
         open_outputs: impl FnOnce() -> Result<T, String>,
     ) -> Result<(PathBuf, T), Outcome> {
@@ -146,7 +150,7 @@ impl Launcher {
     /// With a terminal, the first of the `outputs` is that. Returns the process, and when it started.
     pub(super) fn spawn(
         &mut self,
-        setting: &Setting,
+        setting: &Surroundings,
         path: PathBuf,
         arguments: Vec<String>,
         [stdout, stderr]: [BorrowedFd; 2],

@@ -3,6 +3,7 @@
 //! It is a process of its own so that it outlives a worker that is killed: when its socket closes,
 //! it puts the interface back as it was. If both are killed, the next shaper does that first.
 
+pub(crate) mod handle;
 mod interface;
 mod queues;
 mod sorting;

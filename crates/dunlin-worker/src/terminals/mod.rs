@@ -19,7 +19,7 @@ use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
 use self::pty::Master;
-use crate::handover::Bequest;
+use crate::handover::KeptFiles;
 use crate::sys::take_inherited;
 use crate::worker::Event;
 
@@ -66,13 +66,13 @@ impl Terminals {
         Self { all: BTreeMap::new(), events }
     }
 
-    pub(crate) fn legacy<'a>(&'a self, bequest: &mut Bequest<'a>) -> Legacy {
+    pub(crate) fn legacy<'a>(&'a self, kept_files: &mut KeptFiles<'a>) -> Legacy {
         let leave = |(id, it): (&TerminalId, &'a Terminal)| {
-            let master = it.master.as_deref().map(|master| bequest.leave(master));
+            let master = it.master.as_deref().map(|master| kept_files.leave(master));
             Inherited {
                 id: *id,
                 master,
-                slave: bequest.leave(&it.slave),
+                slave: kept_files.leave(&it.slave),
                 exit: it.exit.borrow().clone(),
             }
         };

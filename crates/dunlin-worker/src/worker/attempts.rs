@@ -7,8 +7,9 @@ use dunlin_core::{Action, AttemptId, Bytes, Instant, Interruption, Keeper, Order
 use nix::unistd::Pid;
 
 use super::{Member, Worker};
-use crate::launch::{Instruction, Launch, Notice, Seat};
-use crate::shaping::Shaper;
+use crate::launchers::messages::{Instruction, Launch, Notice};
+use crate::launchers::preparation::Site;
+use crate::shaper::handle::ShaperHandle;
 
 /// A launcher that dies on a later attempt than this is taken to have been killed by its task.
 const MAX_LAUNCHER_DEATHS: u32 = 5;
@@ -70,9 +71,9 @@ impl Worker<'_> {
     }
 
     pub(super) fn bury(&mut self, launcher: Pid) {
-        let shaper = self.shaper.as_ref().and_then(Shaper::pid);
-        let understudy = self.restart.as_ref().and_then(|it| it.understudy);
-        if let Some(attempt) = self.launchers.bury(launcher, &[shaper, understudy]) {
+        let shaper = self.shaper.as_ref().and_then(ShaperHandle::pid);
+        let rehearsal = self.restart.as_ref().and_then(|it| it.rehearsal);
+        if let Some(attempt) = self.launchers.bury(launcher, &[shaper, rehearsal]) {
             tracing::warn!("the launcher of a task of job {} died", attempt.job);
             let is_forgiven = attempt.number <= MAX_LAUNCHER_DEATHS;
             self.exit(
@@ -106,7 +107,7 @@ impl Worker<'_> {
         let (attempt, instruction) = match action {
             Action::Start { attempt, request, reclaimed, gpus, command } => {
                 let Member { home, machine, .. } = self.member;
-                let seat = Seat { home, machine, marker: &self.tenure.marker, gpus: &gpus };
+                let seat = Site { home, machine, marker: &self.tenure.marker, gpus: &gpus };
                 let launch = Launch::new(attempt, &command, &request, reclaimed.mem, seat);
                 self.gpus.note_start(self.clock.now(), attempt, &gpus);
                 if let Err((what, error)) = self.launch(attempt, &command, launch).await {

@@ -6,7 +6,7 @@ use dunlin_core::{AttemptId, Instant};
 use tokio::net::TcpStream;
 
 use super::{Event, Worker};
-use crate::launch::{Guest, Instruction};
+use crate::launchers::messages::{Guest, Instruction};
 use crate::sockets::listeners_under;
 use crate::terminals::TerminalId;
 

@@ -9,7 +9,7 @@ use dunlin_core::{Instant, Keeper, Order, Report, Switchboard};
 use nix::sys::prctl::set_child_subreaper;
 
 use super::Worker;
-use crate::dialing::Link;
+use crate::links::dialing::Link;
 use crate::uploads::Server;
 
 /// How long a report may wait for others to share its commit, when no CPU is idle for it.

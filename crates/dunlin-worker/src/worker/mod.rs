@@ -24,19 +24,19 @@ use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 use tokio::time::{sleep, timeout};
 
 use self::attempts::LateExit;
-use crate::dialing::{Link, Route};
+use crate::clock::Clock;
 use crate::gauges::Gauges;
 use crate::gpus::{Gpus, Reading};
 use crate::handover::Handover;
 use crate::joining::Stay;
 use crate::launchers::Launchers;
-use crate::lease::Clock;
 use crate::links::Links;
+use crate::links::dialing::{Link, Route};
 use crate::machine::Machine;
 use crate::memory::MemoryWatch;
-use crate::shaping::Shaper;
-use crate::succession::Tenure;
+use crate::shaper::handle::ShaperHandle;
 use crate::sys::take_inherited;
+use crate::tenure::Tenure;
 use crate::terminals::{TerminalId, Terminals};
 use crate::uploads::Uploads;
 
@@ -108,7 +108,7 @@ struct Worker<'a> {
     effects: NodeEffects<Assignment>,
     launchers: Launchers,
     links: Links,
-    shaper: Option<Shaper>,
+    shaper: Option<ShaperHandle>,
     /// Unless the server can only ever be in our home.
     uploads: Option<Uploads>,
     /// When there last was a link to the server.
@@ -226,7 +226,7 @@ impl<'a> Worker<'a> {
             shaper: member
                 .shaping
                 .clone()
-                .map(|it| Shaper::new(it, HashMap::new(), events.clone())),
+                .map(|it| ShaperHandle::new(it, HashMap::new(), events.clone())),
             last_linked: Instant(0),
             reviver,
             last_revival: Instant(0),
@@ -335,7 +335,7 @@ impl<'a> Worker<'a> {
                 self.shaper.iter_mut().for_each(|shaper| shaper.traffic = traffic.clone());
                 out.reports.push(Report::Traffic(traffic.into()));
             }
-            Event::ShaperDied => self.shaper.iter_mut().for_each(Shaper::restart),
+            Event::ShaperDied => self.shaper.iter_mut().for_each(ShaperHandle::restart),
             Event::Terminated if !self.abandoned && !self.member.stay.drain.is_zero() => {
                 tracing::info!("draining");
                 self.abandoned = true;

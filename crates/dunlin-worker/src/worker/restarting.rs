@@ -10,8 +10,8 @@ use nix::sys::wait::waitpid;
 use nix::unistd::Pid;
 
 use super::{Event, Worker};
-use crate::handover::{Bequest, Handover, blank_file};
-use crate::shaping::Shaper;
+use crate::handover::{Handover, KeptFiles, blank_file};
+use crate::shaper::handle::ShaperHandle;
 use crate::sys::take_inherited;
 use crate::uploads::Uploads;
 
@@ -20,7 +20,7 @@ pub(super) struct Restart {
     /// If it was not a signal that asked.
     errand: Option<u64>,
     /// The process of the rehearsal, while it runs.
-    pub(super) understudy: Option<Pid>,
+    pub(super) rehearsal: Option<Pid>,
     pub(super) is_rehearsed: bool,
     /// The places of the GPUs that tasks held, and the rehearsal was therefore asked about.
     gpus: BTreeSet<u16>,
@@ -37,12 +37,14 @@ impl Worker<'_> {
             return Err("it is restarting already".into());
         }
         let file = blank_file().map_err(cannot_hand_over)?;
-        let flag =
-            self.handover(&file, &mut Bequest::default()).write(&file).map_err(cannot_hand_over)?;
-        let ((understudy, verdict), events) =
+        let flag = self
+            .handover(&file, &mut KeptFiles::default())
+            .write(&file)
+            .map_err(cannot_hand_over)?;
+        let ((rehearsal, verdict), events) =
             (invocation().rehearse(Some(flag)), self.events.clone());
         self.restart =
-            Some(Restart { errand, understudy, is_rehearsed: false, gpus: self.held_gpus() });
+            Some(Restart { errand, rehearsal, is_rehearsed: false, gpus: self.held_gpus() });
         tokio::spawn(async move {
             let verdict = verdict.await;
             drop(file);
@@ -54,7 +56,7 @@ impl Worker<'_> {
     pub(super) fn note_rehearsal(&mut self, verdict: Result<(), String>) {
         match (verdict, self.restart.take()) {
             (Ok(()), Some(restart)) => {
-                self.restart = Some(Restart { understudy: None, is_rehearsed: true, ..restart })
+                self.restart = Some(Restart { rehearsal: None, is_rehearsed: true, ..restart })
             }
             (Err(cause), restart) => self.refuse_restart(restart.and_then(|it| it.errand), cause),
             (Ok(()), None) => {}
@@ -82,11 +84,11 @@ impl Worker<'_> {
     fn become_successor(&self) -> String {
         tracing::info!("restarting, with {} tasks running", self.board.node.running());
         let become_again = |file: File| {
-            let mut bequest = Bequest::default();
-            let flag = self.handover(&file, &mut bequest).write(&file)?;
+            let mut kept_files = KeptFiles::default();
+            let flag = self.handover(&file, &mut kept_files).write(&file)?;
             let failure =
-                bequest.set_outlives_exec(true).map(|()| invocation().become_again(Some(flag)));
-            bequest.set_outlives_exec(false)?;
+                kept_files.set_outlives_exec(true).map(|()| invocation().become_again(Some(flag)));
+            kept_files.set_outlives_exec(false)?;
             Ok(failure?)
         };
         blank_file().and_then(become_again).unwrap_or_else(cannot_hand_over)
@@ -110,20 +112,19 @@ impl Worker<'_> {
         self.gpus.inherit(handover.gpus);
         self.terminals.inherit(now, handover.terminals)?;
         handover.shaper.map(|pid| waitpid(Pid::from_raw(pid), None));
-        self.shaper =
-            self.member.shaping.clone().map(|it| {
-                Shaper::new(it, handover.needs.into_iter().collect(), self.events.clone())
-            });
+        self.shaper = self.member.shaping.clone().map(|it| {
+            ShaperHandle::new(it, handover.needs.into_iter().collect(), self.events.clone())
+        });
         self.last_linked = now;
         tracing::info!("restarted as Dunlin {}", env!("CARGO_PKG_VERSION"));
         Ok(())
     }
 
-    fn handover<'a>(&'a self, file: &'a File, bequest: &mut Bequest<'a>) -> Handover {
+    fn handover<'a>(&'a self, file: &'a File, kept_files: &mut KeptFiles<'a>) -> Handover {
         Handover {
-            file: bequest.leave(file),
-            home_lock: self.member.lock.as_ref().map(|lock| bequest.leave(lock)),
-            launchers_lock: bequest.leave(&self.tenure.lock),
+            file: kept_files.leave(file),
+            home_lock: self.member.lock.as_ref().map(|lock| kept_files.leave(lock)),
+            launchers_lock: kept_files.leave(&self.tenure.lock),
             name: self.member.machine.name.clone(),
             incarnation: self.tenure.incarnation,
             tree: self.tenure.tree.clone(),
@@ -131,11 +132,11 @@ impl Worker<'_> {
             lease_timer: self.clock.lease_timer(),
             stay_ends: self.member.stay.ends,
             node: self.board.legacy(),
-            launchers: self.launchers.legacy(bequest),
+            launchers: self.launchers.legacy(kept_files),
             uploads: self.uploads.as_ref().map(Uploads::legacy).unwrap_or_default(),
             gpus: self.gpus.legacy(),
-            terminals: self.terminals.legacy(bequest),
-            shaper: self.shaper.as_ref().and_then(Shaper::pid).map(Pid::as_raw),
+            terminals: self.terminals.legacy(kept_files),
+            shaper: self.shaper.as_ref().and_then(ShaperHandle::pid).map(Pid::as_raw),
             needs: self.shaper.iter().flat_map(|shaper| shaper.attempts.clone()).collect(),
         }
     }

@@ -6,9 +6,9 @@ use std::time::Duration;
 use clap::{Args, ValueHint};
 use dunlin_api::JobRef;
 
+use crate::client::session::Session;
 use crate::exit::warn;
 use crate::interactive::{self, Forward, Forwards};
-use crate::session::Session;
 
 #[derive(Debug, Args)]
 pub(crate) struct Inside {

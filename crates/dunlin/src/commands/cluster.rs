@@ -3,21 +3,19 @@
 use std::collections::BTreeMap;
 
 use anyhow::anyhow;
-use dunlin_api::{
-    AbsentWorker, CardStatus, ClientError, Drain, ErrorKind, Status, Stop, WorkerStatus,
-};
+use dunlin_api::{CardStatus, ClientError, Drain, ErrorKind, Status, Stop, WorkerStatus};
 use dunlin_core::Bytes;
 use jiff::Timestamp;
 
-use crate::cards;
-use crate::cli::Format;
+use crate::client::locate::Target;
+use crate::client::session::{Session, has_worker, into_error};
 use crate::exit::BadInput;
-use crate::locate::Target;
-use crate::outlook::Deadline;
-use crate::session::{Session, classify, has_worker};
-use crate::text::{
-    columns, counted, local_time, print_json, print_line, print_table, printable, seconds, span,
-};
+use crate::flags::Format;
+use crate::print::{columns, print_json, print_line, print_table, printable};
+use crate::submission::deadline::Deadline;
+use crate::wording::time::{local_time, seconds, span};
+use crate::wording::workers::absence;
+use crate::wording::{counted, gpus};
 
 pub(super) async fn status(format: Format) -> anyhow::Result<()> {
     let status =
@@ -105,7 +103,7 @@ pub(super) async fn stop(now: bool) -> anyhow::Result<()> {
     let pid = client.server_pid.unwrap_or(0);
     match client.stop(Stop { now }).await {
         Err(ClientError::Api(error)) if error.kind == ErrorKind::Stopping => {}
-        answer => answer.map_err(classify)?,
+        answer => answer.map_err(into_error)?,
     }
     drop(client);
     // Not by the server's lock, which a successor could take first.
@@ -138,13 +136,13 @@ fn card_row(worker: &WorkerStatus, card: &CardStatus) -> [String; 8] {
         worker.name.clone(),
         card.device.clone(),
         known(card.model.clone()),
-        known(cards::busy(card)),
-        known(cards::memory(card)),
-        holder.map_or(cards::vacancy(card).into(), |it| {
-            format!("job {} ({})", it.job, cards::terms(it))
+        known(gpus::busy(card)),
+        known(gpus::memory(card)),
+        holder.map_or(gpus::vacancy(card).into(), |it| {
+            format!("job {} ({})", it.job, gpus::terms(it))
         }),
         known(holder.map(|it| seconds(it.time.held.round()))),
-        known(holder.and_then(cards::idleness)),
+        known(holder.and_then(gpus::idleness)),
     ]
 }
 
@@ -202,12 +200,4 @@ fn caveats(workers: &[WorkerStatus]) -> impl Iterator<Item = String> {
         [name] => format!("{name} has {caveat}"),
         _ => format!("{} and {} more have {caveat}", names[0], names.len() - 1),
     })
-}
-
-pub(crate) fn absence(worker: &AbsentWorker) -> String {
-    let drained = if worker.drained { " is drained, and" } else { "" };
-    let lease = worker.lease_left.map(|left| {
-        format!("; its lease ends in {}, and tasks on it: {}", seconds(left), worker.tasks)
-    });
-    format!("{}{drained} is not connected{}", worker.name, lease.unwrap_or_default())
 }

@@ -9,12 +9,13 @@ use dunlin_api::{
 use dunlin_core::{JobId, JobState, Refusal};
 use jiff::Timestamp;
 
-use crate::cli::{Format, ManyJobs, OneJob};
+use crate::client::selection::{Selection, resolve};
+use crate::client::session::Session;
 use crate::exit::warn;
-use crate::outlook::tell;
-use crate::selection::{Selection, resolve};
-use crate::session::Session;
-use crate::text::{print_json, seconds};
+use crate::flags::{Format, ManyJobs, OneJob};
+use crate::print::print_json;
+use crate::wording::outlook::tell;
+use crate::wording::time::seconds;
 
 /// Long enough for tasks that heed SIGTERM, so that a script sees them gone.
 const CANCEL_PATIENCE: Duration = Duration::from_secs(2);

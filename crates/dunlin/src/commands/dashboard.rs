@@ -15,14 +15,15 @@ use dunlin_api::Home;
 use dunlin_core::Digest;
 use serde_json::json;
 
-use super::block_on;
 use super::daemons::ourselves;
-use crate::cli::Format;
+use crate::client::locate;
+use crate::client::locate::{Target, parse_address};
+use crate::client::session::Session;
 use crate::dashboard::Dashboard;
 use crate::exit::{BadInput, warn};
-use crate::locate::{self, Target, parse_address};
-use crate::session::Session;
-use crate::text::{print_json, print_line};
+use crate::flags::Format;
+use crate::print::{print_json, print_line};
+use crate::runtime::block_on;
 
 /// How long one that is detached stays with nobody looking.
 const MOST_IDLE: Duration = Duration::from_secs(8 * 3600);

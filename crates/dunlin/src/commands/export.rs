@@ -4,10 +4,10 @@ use std::io;
 
 use anyhow::Context;
 
-use crate::cli::Period;
+use crate::client::session::Session;
 use crate::exit::warn;
+use crate::flags::Period;
 use crate::history::{self, Purpose};
-use crate::session::Session;
 
 pub(super) async fn export(period: Period, anonymise: bool) -> anyhow::Result<()> {
     let purpose = if anonymise { Purpose::AnonymousExport } else { Purpose::Export };

@@ -8,14 +8,15 @@ use console::{Term, truncate_str};
 use dunlin_api::{Job, ListQuery, Part, QueueQuery, user_name};
 use dunlin_core::JobId;
 
-use crate::cli::Format;
+use crate::client::session::Session;
 use crate::exit::warn;
-use crate::facts::state;
-use crate::outlook::{briefly, standing};
-use crate::session::Session;
-use crate::text::{
-    columns, command_line, local_now, print_json, print_line, shorten, span, task_counts,
-};
+use crate::flags::Format;
+use crate::print::{columns, print_json, print_line};
+use crate::wording::endings::task_counts;
+use crate::wording::job::state;
+use crate::wording::outlook::{briefly, standing};
+use crate::wording::time::{local_now, span};
+use crate::wording::{command_line, shorten};
 
 const RECENT: usize = 20;
 const LEAST_PAUSE: Duration = Duration::from_secs(1);

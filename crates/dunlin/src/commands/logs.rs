@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use dunlin_api::{AttemptsQuery, Stream};
 
-use crate::cli::LogsOptions;
+use crate::client::session::Session;
 use crate::exit::warn;
-use crate::follow::{Follower, Tap};
-use crate::session::Session;
-use crate::text::misfortune;
+use crate::flags::LogsOptions;
+use crate::following::output::{Follower, Tap};
+use crate::wording::endings::bad_ending;
 
 pub(super) async fn logs(options: LogsOptions) -> anyhow::Result<()> {
     let mut session = Session::new()?;
@@ -35,7 +35,7 @@ pub(super) async fn logs(options: LogsOptions) -> anyhow::Result<()> {
     }
     // Someone who looks here for why it failed would otherwise find nothing.
     if job.failures.first().is_some_and(|failure| failure.ending.message.is_some()) {
-        misfortune(&job).inspect(|line| warn(line));
+        bad_ending(&job).inspect(|line| warn(line));
     }
     Ok(())
 }

@@ -7,7 +7,7 @@ use anyhow::Context;
 use clap::CommandFactory;
 
 use crate::cli::Cli;
-use crate::text::print_line;
+use crate::print::print_line;
 
 pub(super) fn completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
     // The generators would offer the hidden commands too.

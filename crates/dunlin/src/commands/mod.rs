@@ -27,20 +27,21 @@ mod whatif;
 use std::process::ExitCode;
 
 pub(crate) use self::attach::{AttachOptions, Inside};
-pub(crate) use self::cluster::absence;
-pub(crate) use self::daemons::{DispatcherOptions, OwnWorkerOptions, ServerOptions, WorkerOptions};
+pub(crate) use self::daemons::server::{DispatcherOptions, ServerOptions};
+pub(crate) use self::daemons::worker::{OwnWorkerOptions, WorkerOptions};
 pub(crate) use self::dashboard::DashboardOptions;
 pub(crate) use self::demo::DemoOptions;
 pub(crate) use self::net::NetCommand;
 pub(crate) use self::pool::PoolCommand;
 pub(crate) use self::restart::RestartOptions;
-pub(crate) use self::run::{RunOptions, attend};
+pub(crate) use self::run::RunOptions;
 pub(crate) use self::sim::Simulation;
 pub(crate) use self::snakemake::SnakemakeCommand;
 pub(crate) use self::store::StoreCommand;
 pub(crate) use self::tokens::TokenCommand;
 pub(crate) use self::whatif::WhatIfOptions;
 use crate::cli::Command;
+use crate::runtime::block_on;
 
 pub(crate) fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
     if let Command::Server(_)
@@ -78,9 +79,9 @@ pub(crate) fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         Command::Demo(options) => block_on(demo::demo(options)),
         Command::Net(command) => block_on(net::run(command)),
         Command::Stop { now } => block_on(cluster::stop(now)),
-        Command::Server(options) => daemons::server(options),
-        Command::Worker(options) => daemons::worker(options),
-        Command::Dispatcher(options) => daemons::dispatcher(options),
+        Command::Server(options) => daemons::server::server(options),
+        Command::Worker(options) => daemons::worker::worker(options),
+        Command::Dispatcher(options) => daemons::server::dispatcher(options),
         Command::Drain { worker, by } => block_on(cluster::drain(worker, true, by)),
         Command::Undrain { worker } => block_on(cluster::drain(worker, false, None)),
         Command::Pool(command) => block_on(pool::run(command)),
@@ -89,7 +90,7 @@ pub(crate) fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         Command::Sim(simulation) => sim::run(simulation),
         Command::SlurmLinks { dir } => crate::slurm::make_links(&dir),
         Command::Snakemake(command) => block_on(snakemake::run(command)),
-        Command::OwnWorker(options) => daemons::own_worker(options),
+        Command::OwnWorker(options) => daemons::worker::own_worker(options),
         Command::Launcher => dunlin_worker::run_launcher(),
         Command::Envoy => dunlin_server::run_envoy(),
         Command::Shaper { settings } => {
@@ -99,8 +100,4 @@ pub(crate) fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         Command::ManPages { dir } => manual::man_pages(&dir),
     }?;
     Ok(ExitCode::SUCCESS)
-}
-
-pub(crate) fn block_on<T>(command: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(command)
 }

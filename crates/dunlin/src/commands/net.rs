@@ -9,10 +9,10 @@ use dunlin_api::{LinkShare, NetUser, Network};
 use dunlin_core::Bytes;
 use dunlin_core::net::{Declaration, Rate, Source};
 
-use crate::cli::Format;
+use crate::client::session::Session;
 use crate::exit::{BadInput, warn};
-use crate::session::Session;
-use crate::text::{print_json, print_line, print_table};
+use crate::flags::Format;
+use crate::print::{print_json, print_line, print_table};
 use crate::text_file;
 
 const MAX_FILE: Bytes = Bytes(8 << 20);

@@ -12,12 +12,13 @@ use dunlin_core::units::parse_duration;
 use dunlin_core::{Bytes, MilliCpus};
 use serde::de::DeserializeOwned;
 
-use crate::cli::{Format, parse_assignment};
+use crate::client::locate::{Target, parse_address};
+use crate::client::session::Session;
 use crate::exit::{BadInput, warn};
-use crate::locate::{Target, parse_address};
-use crate::session::Session;
-use crate::text::{columns, local_time, print_json, print_line, print_table, printable, seconds};
+use crate::flags::{Format, parse_assignment};
+use crate::print::{columns, print_json, print_line, print_table, printable};
 use crate::text_file;
+use crate::wording::time::{local_time, seconds};
 
 const MAX_FILE: Bytes = Bytes(256 << 10);
 /// Past Slurm's usual KillWait, and Kubernetes' usual grace period.

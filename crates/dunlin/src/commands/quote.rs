@@ -4,12 +4,13 @@ use std::iter;
 
 use dunlin_api::Offer;
 
-use crate::cli::Format;
+use crate::client::session::Session;
 use crate::exit::warn;
-use crate::job_options::JobOptions;
-use crate::outlook::{balance, runtime, time_until};
-use crate::session::Session;
-use crate::text::{local_time, print_json, print_line, print_table};
+use crate::flags::Format;
+use crate::print::{print_json, print_line, print_table};
+use crate::submission::options::JobOptions;
+use crate::wording::outlook::{balance, runtime, time_until};
+use crate::wording::time::local_time;
 
 pub(super) async fn quote(options: JobOptions, format: Format) -> anyhow::Result<()> {
     let mut session = Session::new()?;

@@ -8,13 +8,12 @@ use dunlin_api::{
 };
 use dunlin_core::Bytes;
 
-use crate::cards;
-use crate::cli::{Format, Period};
+use crate::client::session::Session;
 use crate::exit::warn;
-use crate::session::Session;
-use crate::text::{
-    command_line, local_time, print_json, print_line, print_table, seconds, shorten,
-};
+use crate::flags::{Format, Period};
+use crate::print::{print_json, print_line, print_table};
+use crate::wording::time::{local_time, seconds};
+use crate::wording::{command_line, gpus, shorten};
 
 const CLASSES_SHOWN: usize = 20;
 
@@ -58,7 +57,7 @@ fn print_gpus(gpus: &[CardUse], users: &BTreeMap<String, GpuTime>) -> anyhow::Re
         return Ok(());
     }
     let times = |time: &GpuTime| {
-        [Some(seconds(time.held)), cards::mean_busy(time), cards::idle(time)]
+        [Some(seconds(time.held)), gpus::mean_busy(time), gpus::idle(time)]
             .map(|it| it.unwrap_or("-".into()))
     };
     let card = |it: &CardUse| {

@@ -6,9 +6,10 @@ use clap::Args;
 use dunlin_api::{Restart, Status};
 use tokio::time::sleep;
 
+use crate::client::session::Session;
 use crate::exit::warn;
-use crate::session::Session;
-use crate::text::{counted, print_line, printable};
+use crate::print::{print_line, printable};
+use crate::wording::counted;
 
 const PAUSE: Duration = Duration::from_millis(20);
 /// For the server to go, and for its workers to find it again.

@@ -6,11 +6,11 @@ use std::time::Duration;
 use dunlin_api::{Attempt, AttemptsQuery, Job};
 use serde::Serialize;
 
-use crate::cli::OneJob;
-use crate::facts::{attempt_row, facts};
-use crate::outlook::in_full;
-use crate::session::Session;
-use crate::text::{print_json, print_line, print_table, printable};
+use crate::client::session::Session;
+use crate::flags::OneJob;
+use crate::print::{print_json, print_line, print_table, printable};
+use crate::wording::job::{attempt_row, facts};
+use crate::wording::outlook::in_full;
 
 const TASKS_IN_JSON: u32 = 100;
 const ROWS_IN_TEXT: usize = 10;

@@ -12,10 +12,11 @@ use dunlin_api::{ApiError, ErrorKind, JobRef, Submission};
 use dunlin_core::{Bytes, JobState};
 use serde::Deserialize;
 
+use crate::client::session::Session;
 use crate::exit::{BadInput, warn};
-use crate::session::Session;
-use crate::text::print_line;
-use crate::{surroundings, text_file};
+use crate::print::print_line;
+use crate::submission::surroundings;
+use crate::text_file;
 
 /// The properties list every input file.
 const MAX_JOBSCRIPT: Bytes = Bytes(256 << 20);

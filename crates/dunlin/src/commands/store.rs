@@ -7,11 +7,12 @@ use anyhow::{Context, ensure};
 use clap::Subcommand;
 use dunlin_core::Bytes;
 
-use super::block_on;
 use super::daemons::StoreOption;
+use crate::client::locate;
+use crate::client::locate::parse_store;
+use crate::client::session::Session;
 use crate::exit::{BadInput, warn};
-use crate::locate::{self, parse_store};
-use crate::session::Session;
+use crate::runtime::block_on;
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum StoreCommand {

@@ -5,10 +5,11 @@ use std::iter;
 use clap::{ArgGroup, Subcommand};
 use dunlin_api::{NewToken, Revocation, Role, TokenInfo};
 
-use crate::cli::Format;
+use crate::client::session::Session;
 use crate::exit::warn;
-use crate::session::Session;
-use crate::text::{local_time, print_json, print_line, print_table};
+use crate::flags::Format;
+use crate::print::{print_json, print_line, print_table};
+use crate::wording::time::local_time;
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum TokenCommand {

@@ -6,12 +6,13 @@ use std::time::Duration;
 use dunlin_api::Job;
 use dunlin_core::{JobId, JobState};
 
-use crate::cli::ManyJobs;
+use crate::client::selection::resolve;
+use crate::client::session::Session;
 use crate::exit::{FAILED, warn};
-use crate::progress::Progress;
-use crate::selection::resolve;
-use crate::session::Session;
-use crate::text::{misfortune, print_json};
+use crate::flags::ManyJobs;
+use crate::following::progress::Progress;
+use crate::print::print_json;
+use crate::wording::endings::bad_ending;
 
 pub(super) async fn wait(ManyJobs { jobs, format }: ManyJobs) -> anyhow::Result<ExitCode> {
     let mut session = Session::new()?;
@@ -27,7 +28,7 @@ pub(super) async fn wait(ManyJobs { jobs, format }: ManyJobs) -> anyhow::Result<
         let prefix =
             if ids.len() > 1 { format!("[{place} of {}] ", ids.len()) } else { String::new() };
         let job = until_ended(&mut session, *id, &mut progress, &prefix).await?;
-        if let Some(line) = misfortune(&job) {
+        if let Some(line) = bad_ending(&job) {
             progress.clear();
             warn(&line);
         }

@@ -20,11 +20,12 @@ use dunlin_sim::whatif::{Answer, Change, Question};
 use serde::Serialize;
 
 use super::sim::{cannot_write, check_outputs, lists, print_tables, replay_bar};
-use crate::cli::{Format, Period, parse_assignment};
+use crate::client::session::Session;
 use crate::exit::{BadInput, warn};
+use crate::flags::{Format, Period, parse_assignment};
 use crate::history::{self, Purpose};
-use crate::session::Session;
-use crate::text::{counted, print_json, print_line};
+use crate::print::{print_json, print_line};
+use crate::wording::counted;
 
 /// What is tried if nothing is asked.
 const USUAL_POLICIES: [Policy; 4] = [Policy::Auto, Policy::Fifo, Policy::Easy, Policy::Fair];

@@ -19,8 +19,8 @@ use subtle::ConstantTimeEq;
 
 use super::layout;
 use super::problem::Problem;
-use crate::locate::Target;
-use crate::session::Session;
+use crate::client::locate::Target;
+use crate::client::session::Session;
 
 const PATIENCE: Duration = Duration::from_secs(30);
 const CONFINEMENT: [(HeaderName, &str); 5] = [

@@ -5,8 +5,9 @@ use maud::{Markup, html};
 
 use super::meter::Meter;
 use super::table::{Row, table};
-use crate::cards;
-use crate::text::{printable, seconds};
+use crate::print::printable;
+use crate::wording::gpus;
+use crate::wording::time::seconds;
 
 pub(super) fn section<'a>(workers: impl Iterator<Item = &'a WorkerStatus>) -> Markup {
     let rows: Vec<_> = workers.flat_map(|it| it.cards.iter().map(|card| row(it, card))).collect();
@@ -29,16 +30,16 @@ fn row(worker: &WorkerStatus, card: &CardStatus) -> Row<7> {
     let cells = [
         text(Some(format!("{} {}", worker.name, card.device))),
         text(card.model.clone()),
-        meter(cards::busy(card), 1.0, card.busy),
-        meter(cards::memory(card), card.mem.unwrap_or(0) as f64, card.mem_used.map(|it| it as f64)),
+        meter(gpus::busy(card), 1.0, card.busy),
+        meter(gpus::memory(card), card.mem.unwrap_or(0) as f64, card.mem_used.map(|it| it as f64)),
         match holder {
             Some(it) => {
-                html! { span { a href=(format!("/jobs/{}", it.job)) { "job " (it.job) } " (" (printable(&cards::terms(it))) ")" } }
+                html! { span { a href=(format!("/jobs/{}", it.job)) { "job " (it.job) } " (" (printable(&gpus::terms(it))) ")" } }
             }
-            None => html! { (cards::vacancy(card)) },
+            None => html! { (gpus::vacancy(card)) },
         },
         text(holder.map(|it| seconds(it.time.held.round()))),
-        text(holder.and_then(cards::idleness)),
+        text(holder.and_then(gpus::idleness)),
     ];
     (format!("gpu-{}-{}-{}", worker.name, worker.pid, card.device), cells)
 }

@@ -13,8 +13,10 @@ use super::gate::Visit;
 use super::layout::{self, Page, address, badge, choices, go_to, job_link, pager};
 use super::meter::{Meter, amount_in, legend, show};
 use super::table::table;
-use crate::facts::{attempt_row, facts, state};
-use crate::text::{printable, seconds, shorten};
+use crate::print::printable;
+use crate::wording::job::{attempt_row, facts, state};
+use crate::wording::shorten;
+use crate::wording::time::seconds;
 
 const TASKS_IN_PAGE: u32 = 25;
 const MAX_FACT_LETTERS: usize = 2000;

@@ -9,7 +9,8 @@ use maud::{DOCTYPE, Markup, html};
 use serde::Serialize;
 
 use super::problem::Problem;
-use crate::text::{counted, printable, shorten};
+use crate::print::printable;
+use crate::wording::{counted, shorten};
 
 pub(super) type Page = Result<Html<String>, Problem>;
 

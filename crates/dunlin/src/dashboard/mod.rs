@@ -27,8 +27,8 @@ use axum::routing::{get, post};
 use axum::{Router, middleware};
 
 use self::gate::Gate;
+use crate::client::locate::Target;
 use crate::exit::warn;
-use crate::locate::Target;
 
 const ASSETS: [(&str, &str, &str); 5] = [
     ("/assets/page.css", "text/css", include_str!("assets/page.css")),

@@ -4,8 +4,8 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use dunlin_api::{ApiError, ClientError, ErrorKind};
 
+use crate::client::session::into_error;
 use crate::exit::in_words;
-use crate::session::classify;
 
 pub(super) struct Problem(anyhow::Error);
 
@@ -29,7 +29,7 @@ impl From<ApiError> for Problem {
 
 impl From<ClientError> for Problem {
     fn from(error: ClientError) -> Self {
-        Self(classify(error))
+        Self(into_error(error))
     }
 }
 

@@ -11,9 +11,10 @@ use super::layout::{
     self, Page, address, amounts, badge, choices, go_to, grouped, job_link, pager,
 };
 use super::table::table;
-use crate::facts;
-use crate::outlook::{standing, time_until};
-use crate::text::{counted, printable, span};
+use crate::print::printable;
+use crate::wording::outlook::{standing, time_until};
+use crate::wording::time::span;
+use crate::wording::{counted, job};
 
 /// How many of each are shown beside the others, and how many in a page of their own.
 const PARTS: [(Part, u32); 3] = [(Part::Running, 12), (Part::Waiting, 20), (Part::Ended, 10)];
@@ -132,7 +133,7 @@ fn cells(QueuedJob { job, why }: &QueuedJob, part: Part) -> [Markup; 8] {
         },
         promise(job),
         match (part, why, job.yielding.first()) {
-            (Part::Ended, ..) => badge(&job.state.to_string(), &facts::state(job)),
+            (Part::Ended, ..) => badge(&job.state.to_string(), &job::state(job)),
             (Part::Running, _, Some(it)) => {
                 badge("yielding", &format!("yielding to job {}", it.to))
             }

@@ -13,7 +13,9 @@ use serde::{Deserialize, Serialize};
 use super::gate::Visit;
 use super::layout::{self, Page, address, choices, pager, search};
 use super::table::table;
-use crate::text::{counted, printable, seconds, shorten, span};
+use crate::print::printable;
+use crate::wording::time::{seconds, span};
+use crate::wording::{counted, shorten};
 
 const SPANS: [(&str, u32); 5] =
     [("1 min", 60), ("10 min", 600), ("1 hour", 3600), ("1 day", 86_400), ("1 week", 604_800)];

@@ -10,7 +10,8 @@ use super::gate::Visit;
 use super::layout::{self, Page, address, amounts, grouped, pager};
 use super::meter::Meter;
 use super::table::{Row, table};
-use crate::text::{counted, printable};
+use crate::print::printable;
+use crate::wording::counted;
 
 const PAGE: u32 = 50;
 

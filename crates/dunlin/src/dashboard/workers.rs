@@ -11,8 +11,9 @@ use super::gpus;
 use super::layout::{self, Page, address, badge, choices, grouped, pager, search};
 use super::meter::{Meter, amount_in, legend, show};
 use super::table::{Row, table};
-use crate::commands::absence;
-use crate::text::{printable, span};
+use crate::print::printable;
+use crate::wording::time::span;
+use crate::wording::workers::absence;
 
 const PAGE: u32 = 50;
 const MOST_ABSENT: usize = 20;

@@ -10,8 +10,8 @@ use dunlin_core::units::{parse_duration, parse_named_count, show_duration};
 use dunlin_core::{Array, Bytes, Credits, JobId, MilliCpus, Multiple, Settings, Share, TaskIndex};
 
 use super::fuzz;
-use crate::outlook::Deadline;
-use crate::selection::Selection;
+use crate::client::selection::Selection;
+use crate::submission::deadline::Deadline;
 
 fn is_shown<T: FromStr + Display>(text: &str) -> bool {
     text.parse::<T>().is_ok_and(|it| !it.to_string().is_empty())

@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use self::aliases::Aliases;
 use self::rows::{HEADER, Moments, Rows};
 use self::run::Run;
-use crate::session::Session;
+use crate::client::session::Session;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Purpose {

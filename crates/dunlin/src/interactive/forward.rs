@@ -15,9 +15,9 @@ use tokio::net::TcpListener;
 use tokio::task::{JoinSet, LocalSet};
 use tokio::time::sleep;
 
+use crate::client::locate::Target;
+use crate::client::session::Session;
 use crate::exit::{BadInput, in_words};
-use crate::locate::Target;
-use crate::session::Session;
 
 /// Between looks at whether the job listens yet.
 const PROBE_PERIOD: Duration = Duration::from_millis(200);

@@ -6,4 +6,4 @@ mod terminal;
 
 pub(crate) use self::forward::{Forward, Forwards};
 pub(crate) use self::keyboard::our_terminal;
-pub(crate) use self::terminal::{Conversation, Farewell, attach};
+pub(crate) use self::terminal::{Conversation, TerminalEnd, attach};

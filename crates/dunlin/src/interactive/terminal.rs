@@ -18,8 +18,8 @@ use tokio::sync::mpsc::{self, Receiver, UnboundedReceiver};
 use tokio::time::timeout;
 
 use super::keyboard::{Raw, keys, our_terminal};
+use crate::client::session::Session;
 use crate::exit::warn;
-use crate::session::Session;
 
 /// For the server to close its end, after the exit.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -30,7 +30,7 @@ pub(crate) struct Conversation {
     keys: Option<Receiver<Vec<u8>>>,
 }
 
-pub(crate) enum Farewell {
+pub(crate) enum TerminalEnd {
     /// With why the command could not start, if it couldn't.
     Exit(u8, String),
     /// We are to die of it.
@@ -49,8 +49,8 @@ pub(crate) async fn attach(
         (uuid::Uuid::new_v4().as_u64_pair().1, std::env::var("TERM").unwrap_or_default());
     let tunnel = Tunnel { task, to: End::Shell { key, command, terminal: our_terminal(), term } };
     match Conversation::new()?.hold(&mut session, job, tunnel, std::future::pending()).await? {
-        Farewell::Signal(signal) => die_of(signal),
-        Farewell::Exit(status, cause) => {
+        TerminalEnd::Signal(signal) => die_of(signal),
+        TerminalEnd::Exit(status, cause) => {
             Some(cause).filter(|cause| !cause.is_empty()).inspect(|cause| warn(cause));
             Ok(status.into())
         }
@@ -88,14 +88,14 @@ impl Conversation {
         job: JobId,
         mut tunnel: Tunnel,
         waiting: impl Future<Output = anyhow::Error>,
-    ) -> anyhow::Result<Farewell> {
+    ) -> anyhow::Result<TerminalEnd> {
         let mut waiting = Some(Box::pin(waiting));
         loop {
             let (waiting, is_first) = (waiting.take(), self.keys.is_none());
             let opened = tokio::select! {
                 opened = session.call(async |client| client.tunnel(job, &tunnel).await) => opened,
                 Some(failure) = async { Some(waiting?.await) } => Err(failure),
-                signal = self.interruption() => return Ok(Farewell::Signal(signal)),
+                signal = self.interruption() => return Ok(TerminalEnd::Signal(signal)),
             };
             let pipe = if is_first { opened? } else { opened.context("lost the terminal")? };
             if let Some(farewell) = self.relay(pipe).await? {
@@ -111,11 +111,11 @@ impl Conversation {
     }
 
     /// `None` if the tunnel breaks.
-    async fn relay(&mut self, pipe: Pipe) -> io::Result<Option<Farewell>> {
+    async fn relay(&mut self, pipe: Pipe) -> io::Result<Option<TerminalEnd>> {
         let ((mut from, mut to), _raw) = (tokio::io::split(pipe), Raw::enter());
         let keys = self.keys.get_or_insert_with(keys);
         tokio::select! {
-            Some(signal) = send_input(keys, &mut self.signals, &mut to) => Ok(Some(Farewell::Signal(signal))),
+            Some(signal) = send_input(keys, &mut self.signals, &mut to) => Ok(Some(TerminalEnd::Signal(signal))),
             exit = show_output(&mut from) => exit,
         }
     }
@@ -161,7 +161,7 @@ async fn send_input(
     }
 }
 
-async fn show_output(from: &mut (impl AsyncRead + Unpin)) -> io::Result<Option<Farewell>> {
+async fn show_output(from: &mut (impl AsyncRead + Unpin)) -> io::Result<Option<TerminalEnd>> {
     let mut screen = stdout();
     while let Ok(frame) = Frame::read(from).await {
         match frame {
@@ -172,7 +172,7 @@ async fn show_output(from: &mut (impl AsyncRead + Unpin)) -> io::Result<Option<F
             Frame::Exit(status, cause) => {
                 // If we closed first, the server would take us to have gone away.
                 timeout(PATIENCE, tokio::io::copy(from, &mut sink())).await.ok();
-                return Ok(Some(Farewell::Exit(status, cause)));
+                return Ok(Some(TerminalEnd::Exit(status, cause)));
             }
             Frame::Resize { .. } | Frame::Signal(_) => {}
         }

@@ -58,7 +58,7 @@ mod tests {
         const SAMPLES: &[&str] =
             &["n[08-10,3],b", "r[1-2]n[1,5]x", "12_[1-5,9],13.batch,100120000001"];
         crate::fuzzing::fuzz(2000, SAMPLES, |list| {
-            expand(list).is_ok() | super::super::ids::Id::parse_all(&[list.into()]).is_ok()
+            expand(list).is_ok() | crate::slurm::ids::Id::parse_all(&[list.into()]).is_ok()
         });
     }
 

@@ -8,7 +8,7 @@ use dunlin_api::slurm::split_id;
 use dunlin_api::{Action, Interrupt, Job};
 use dunlin_core::{Array, JobId, TaskIndex};
 
-use crate::session::Session;
+use crate::client::session::Session;
 
 #[derive(Clone, Debug)]
 pub(super) struct Id {

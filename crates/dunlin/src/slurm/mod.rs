@@ -6,12 +6,12 @@
 
 mod hostlist;
 mod ids;
+mod parsing;
 mod query;
 mod scancel;
 mod scontrol;
 mod submit;
 mod units;
-mod usage;
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -21,10 +21,10 @@ use std::{env, fs, io};
 use anyhow::{Context, ensure};
 use dunlin_api::slurm::is_our_link;
 
-use crate::commands::block_on;
+use crate::client::session::Session;
 use crate::exit::{self, BadInput, warn};
-use crate::session::Session;
-use crate::text::print_line;
+use crate::print::print_line;
+use crate::runtime::block_on;
 
 const CLUSTER: &str = "dunlin";
 /// It has every worker. Any other has those with its name in this label.

@@ -6,11 +6,11 @@ use dunlin_api::{Action, ApiError, ErrorKind};
 use dunlin_core::Recipients;
 
 use super::ids::{Id, Members};
+use super::parsing::Foreign;
 use super::query::{Filter, State};
-use super::usage::Foreign;
+use crate::client::session::Session;
 use crate::exit::report_as;
-use crate::job_options::signal_name;
-use crate::session::Session;
+use crate::submission::options::signal_name;
 
 const FOREIGN: Foreign = Foreign {
     harmless: &["M/clusters= ctld H/hurry v/verbose"],

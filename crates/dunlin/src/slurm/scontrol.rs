@@ -9,11 +9,11 @@ use dunlin_api::{Action, Retry};
 use dunlin_core::MAX_TASKS;
 
 use super::ids::{Id, Members};
+use super::parsing::Foreign;
 use super::submit::leave_note;
 use super::units::Minutes;
-use super::usage::Foreign;
 use super::{CLUSTER, RECENT_SECONDS, hostlist, query, session, variable};
-use crate::text::{print_line, printable};
+use crate::print::{print_line, printable};
 
 const FOREIGN: Foreign = Foreign::harmless(&["a/all M/clusters= d/details Q/quiet v/verbose"]);
 const KNOWN: &str = "show config, show hostnames, show job, show partition, requeue, hold, release, suspend, resume, ping, and update JobId=ID TimeLimit=[+]TIME";

@@ -5,7 +5,7 @@ use dunlin_core::Bytes;
 use jiff::civil::{Date, DateTime, Time};
 use jiff::{SignedDuration, Timestamp, ZonedDateTime};
 
-use crate::text::{local_now, local_zone};
+use crate::wording::time::{local_now, local_zone};
 
 const MEBIBYTE: u64 = 1 << 20;
 

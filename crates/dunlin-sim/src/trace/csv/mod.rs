@@ -8,8 +8,6 @@ mod records;
 mod row;
 mod runtime_table;
 mod usage;
-mod usage_columns;
-mod usage_jobs;
 
 use std::str::FromStr;
 
@@ -21,8 +19,8 @@ use self::records::{Dialect, column_name, is_blank_or_note, is_header};
 use self::row::Row;
 pub use self::runtime_table::RuntimeTable;
 pub use self::usage::UsageFile;
-pub use self::usage_columns::{Mapping, UsageLayout};
-pub(super) use self::usage_jobs::read as read_usage;
+pub use self::usage::columns::{Mapping, UsageLayout};
+pub(super) use self::usage::jobs::read as read_usage;
 use super::builder::{Builder, Unusable};
 use super::field::quoted;
 use super::text::Text;

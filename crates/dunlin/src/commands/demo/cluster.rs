@@ -11,9 +11,9 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tempfile::TempDir;
 
+use crate::client::locate::Target;
+use crate::client::session::Session;
 use crate::commands::daemons::ourselves;
-use crate::locate::Target;
-use crate::session::Session;
 
 const WORKERS: [&str; 2] = ["alder", "birch"];
 const PATIENCE: Duration = Duration::from_secs(60);

@@ -10,9 +10,10 @@ use dunlin_core::units::parse_duration;
 use tokio::signal::unix::{SignalKind, signal};
 
 use self::cluster::Cluster;
+use crate::client::locate::{Target, parse_address};
 use crate::dashboard::Dashboard;
-use crate::locate::{Target, parse_address};
-use crate::text::{command_line, print_line};
+use crate::print::print_line;
+use crate::wording::command_line;
 
 #[derive(Debug, Args)]
 pub(crate) struct DemoOptions {

@@ -7,9 +7,10 @@ use anyhow::Context;
 use dunlin_api::{AttemptsQuery, Job, Submission};
 use tokio::time::sleep;
 
-use crate::outlook::{standing, time_until};
-use crate::session::Session;
-use crate::text::{print_line, span};
+use crate::client::session::Session;
+use crate::print::print_line;
+use crate::wording::outlook::{standing, time_until};
+use crate::wording::time::span;
 
 /// Each of these takes about a second a round, with some of it on a CPU, on any machine.
 const CHECKSUM: &str = "head -c 40000000 /dev/urandom | cksum";

@@ -10,7 +10,7 @@ use comfy_table::CellAlignment;
 use dunlin_sim::report::Table;
 use dunlin_sim::trace::TraceError;
 
-use crate::text::{plain_table, print_line};
+use crate::print::{plain_table, print_line};
 
 /// `-` is standard input. `verb` is what can't be done with it, if it is no good.
 pub(super) fn read<T>(

@@ -14,7 +14,7 @@ use serde::Serialize;
 use super::files::{cannot_write, check_outputs, name_of, print_tables, read, short_name_of};
 use super::options::JobsOptions;
 use crate::exit::{BadInput, warn};
-use crate::text::{print_json, print_line};
+use crate::print::{print_json, print_line};
 
 #[derive(Serialize)]
 struct Results<'a> {

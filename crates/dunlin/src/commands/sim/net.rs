@@ -16,10 +16,10 @@ use serde::Serialize;
 
 use super::files::{cannot_write, check_outputs, print_tables, read, short_name_of};
 use super::options::or;
-use crate::cli::parse_assignment;
+use crate::client::locate;
 use crate::exit::{BadInput, warn};
-use crate::locate;
-use crate::text::{print_json, print_line};
+use crate::flags::parse_assignment;
+use crate::print::{print_json, print_line};
 
 #[derive(Debug, Args)]
 pub(crate) struct NetOptions {

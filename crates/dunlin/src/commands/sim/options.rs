@@ -13,9 +13,9 @@ use dunlin_sim::replay::Size;
 use dunlin_sim::sweep::{MAX_RUNS, Sweep};
 use dunlin_sim::trace::{Decimal, Format, Mapping, ReadOptions, SwimModel, UsageLayout};
 
-use crate::cli::parse_assignment;
+use crate::client::locate;
 use crate::exit::warn;
-use crate::locate;
+use crate::flags::parse_assignment;
 
 const CLUSTER: &str = "The cluster";
 const OUTPUT: &str = "Output";

@@ -12,10 +12,10 @@ use dunlin_sim::trace::{Decimal, Format, ReadOptions, RuntimeTable, Trace, Trace
 use serde::Serialize;
 
 use super::files::{cannot_write, check_outputs, name_of, print_tables, read, short_name_of};
-use crate::cli::parse_assignment;
+use crate::client::locate;
 use crate::exit::{BadInput, warn};
-use crate::locate;
-use crate::text::{print_json, print_line};
+use crate::flags::parse_assignment;
+use crate::print::{print_json, print_line};
 
 #[derive(Debug, Args)]
 pub(crate) struct RuntimesOptions {

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use super::State;
 use super::record::Record;
-use crate::session::Session;
+use crate::client::session::Session;
 use crate::slurm::ids::{Id, Members};
 
 /// A list that is empty allows anything.

@@ -4,7 +4,8 @@ use std::io::{self, BufWriter, Write};
 
 use anyhow::{Context, ensure};
 
-use crate::text::{local_now, print_line, printable};
+use crate::print::{print_line, printable};
+use crate::wording::time::local_now;
 
 /// Of a column that is named.
 const DEFAULT_WIDTH: u16 = 20;

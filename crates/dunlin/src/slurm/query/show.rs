@@ -6,10 +6,10 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::record::Record;
 use super::{Filter, partitions, sinfo};
+use crate::print::{print_line, printable};
 use crate::slurm::ids::Id;
 use crate::slurm::units::{long_clock, show_size, show_time};
 use crate::slurm::{MAIN_PARTITION, RECENT_SECONDS, session};
-use crate::text::{print_line, printable};
 
 pub(in crate::slurm) async fn show_jobs(ids: Vec<Id>, on_one_line: bool) -> anyhow::Result<()> {
     let recently = Timestamp::now() - SignedDuration::from_secs(RECENT_SECONDS);

@@ -6,7 +6,7 @@ use clap::Parser;
 use dunlin_api::{Status, WorkerStatus};
 
 use super::layout::{Field, Layout, print_date};
-use crate::slurm::usage::Foreign;
+use crate::slurm::parsing::Foreign;
 use crate::slurm::{MAIN_PARTITION, PARTITION_LABEL, hostlist, session, variable};
 
 const FOREIGN: Foreign = Foreign {

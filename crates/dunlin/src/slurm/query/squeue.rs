@@ -11,8 +11,8 @@ use super::layout::{Field, Layout, print_date};
 use super::record::Record;
 use super::{Filter, State};
 use crate::slurm::ids::Id;
+use crate::slurm::parsing::Foreign;
 use crate::slurm::units::{short_clock, show_size, show_time};
-use crate::slurm::usage::Foreign;
 use crate::slurm::{CLUSTER, RECENT_SECONDS, hostlist, session, variable};
 
 const FOREIGN: Foreign = Foreign {

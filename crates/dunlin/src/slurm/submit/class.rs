@@ -4,7 +4,7 @@
 use dunlin_api::{Submission, shape};
 use dunlin_core::Digest;
 
-use crate::text::shorten;
+use crate::wording::shorten;
 
 /// The job has its script, which `is_a_file` unless it came from `--wrap` or standard input.
 pub(super) fn of(job: &Submission, is_a_file: bool) -> String {

@@ -7,9 +7,9 @@ use anyhow::Context;
 use dunlin_api::Submission;
 use dunlin_core::{Array, TaskIndex};
 
-use super::options::{JobOptions, OpenMode};
+use super::options::{OpenMode, SlurmJobOptions};
 use crate::slurm::{CLUSTER, MAIN_PARTITION};
-use crate::surroundings::working_directory;
+use crate::submission::surroundings::working_directory;
 
 /// Slurm would get these from a login. The `PATH` leads to our `srun`.
 const ALWAYS: [&str; 9] = [
@@ -26,7 +26,7 @@ const ALWAYS: [&str; 9] = [
 /// Inside a job, any other of Slurm's describes that job, and not the new one.
 const SETTINGS: [&str; 2] = ["SLURM_CONF", "SLURM_TIME_FORMAT"];
 
-pub(super) fn prepare(job: &mut Submission, options: &JobOptions) -> anyhow::Result<()> {
+pub(super) fn prepare(job: &mut Submission, options: &SlurmJobOptions) -> anyhow::Result<()> {
     if job.env.contains_key("SLURM_JOB_ID") {
         job.env.retain(|name, _| !name.starts_with("SLURM_") || SETTINGS.contains(&&**name));
     }

@@ -1,6 +1,6 @@
 //! The options of `sbatch` and `srun` that Dunlin has no use for. `docs/slurm.md` lists them too.
 
-use crate::slurm::usage::Foreign;
+use crate::slurm::parsing::Foreign;
 
 const HARMLESS: &str = "acctg-freq= M/clusters= contiguous S/core-spec= cores-per-socket= cpu-freq= \
     delay-boot= m/distribution= B/extra-node-info= gpu-bind= gpu-freq= gres-flags= hint= \
@@ -58,7 +58,7 @@ pub(super) const OF_SRUN: Foreign = Foreign {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::slurm::usage::options;
+    use crate::slurm::parsing::options;
 
     #[test]
     fn the_manual_lists_each_where_it_belongs() {

@@ -5,13 +5,13 @@ use std::io::{self, IsTerminal};
 use dunlin_api::Occasion::{self, End, Fail, Limit, Requeue, Start};
 use dunlin_api::{NOTIFY_VARIABLE, Submission};
 
-use super::options::JobOptions;
+use super::options::SlurmJobOptions;
 use crate::exit::warn;
 use crate::slurm::variable;
-use crate::surroundings::add_notify_command;
+use crate::submission::surroundings::add_notify_command;
 
 /// A script that asks for mail still runs if there is no command to send it.
-pub(super) fn subscribe(job: &mut Submission, options: &JobOptions) -> anyhow::Result<()> {
+pub(super) fn subscribe(job: &mut Submission, options: &SlurmJobOptions) -> anyhow::Result<()> {
     let types = options.mail_type.as_deref().unwrap_or_default().to_uppercase();
     let occasions: Vec<_> = types.split(',').flat_map(occasions_of).copied().collect();
     if occasions.is_empty() {

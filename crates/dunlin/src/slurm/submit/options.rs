@@ -11,16 +11,16 @@ use dunlin_core::{Credits, Recipients};
 use jiff::Timestamp;
 
 use super::{environment, mail, placement};
-use crate::job_options::{Gpus, signal_name};
-use crate::session::Session;
+use crate::client::session::Session;
 use crate::slurm::units::{Minutes, parse_future, parse_size};
-use crate::surroundings;
+use crate::submission::options::{Gpus, signal_name};
+use crate::submission::surroundings;
 
 /// Slurm looks at the clock this often, so no job is signalled sooner, before its handlers are set.
 const EARLIEST_SIGNAL_SECONDS: f64 = 30.0;
 
 #[derive(Args)]
-pub(super) struct JobOptions {
+pub(super) struct SlurmJobOptions {
     /// Tasks to book CPUs for. They are all on one worker, and a step runs only one
     #[arg(short, long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     pub(super) ntasks: Option<u32>,
@@ -131,7 +131,7 @@ pub(super) enum OpenMode {
     Truncate,
 }
 
-impl JobOptions {
+impl SlurmJobOptions {
     /// It has no script or array yet. `name` is for a job that was given none.
     pub(super) async fn submission(
         &self,

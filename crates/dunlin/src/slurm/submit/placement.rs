@@ -3,15 +3,15 @@
 use anyhow::{Context, bail, ensure};
 use dunlin_api::Submission;
 
-use super::options::JobOptions;
-use crate::session::Session;
+use super::options::SlurmJobOptions;
+use crate::client::session::Session;
 use crate::slurm::ids::{Id, Members};
 use crate::slurm::query::{Filter, partitions};
 use crate::slurm::{MAIN_PARTITION, PARTITION_LABEL, hostlist};
 
 pub(super) async fn choose_workers(
     job: &mut Submission,
-    options: &JobOptions,
+    options: &SlurmJobOptions,
     session: &mut Session,
 ) -> anyhow::Result<()> {
     let constraint = options.constraint.as_deref().unwrap_or_default();
@@ -51,7 +51,7 @@ pub(super) async fn choose_workers(
 
 pub(super) async fn add_dependencies(
     job: &mut Submission,
-    options: &JobOptions,
+    options: &SlurmJobOptions,
     session: &mut Session,
 ) -> anyhow::Result<()> {
     for entry in options.dependency.iter().flat_map(|list| hostlist::entries(list)) {

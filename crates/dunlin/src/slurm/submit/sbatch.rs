@@ -10,12 +10,13 @@ use clap::Parser;
 use dunlin_api::{Job, Reason, Submission};
 use dunlin_core::{Array, JobState};
 
-use super::options::JobOptions;
+use super::options::SlurmJobOptions;
 use super::{class, environment, foreign, script};
+use crate::client::session::Session;
 use crate::exit::warn;
-use crate::session::Session;
+use crate::print::print_line;
 use crate::slurm::{session, variable};
-use crate::text::{misfortune, print_line};
+use crate::wording::endings::bad_ending;
 
 /// The options that a variable can give: `--job-name` is `SBATCH_JOB_NAME`, unless another follows
 /// the colon. Those without `=` take no value.
@@ -48,7 +49,7 @@ struct Options {
     #[arg(long)]
     ignore_pbs: bool,
     #[command(flatten)]
-    job: JobOptions,
+    job: SlurmJobOptions,
     /// The script and its arguments [default: standard input]
     #[arg(trailing_var_arg = true)]
     script: Vec<String>,
@@ -71,7 +72,7 @@ pub(in crate::slurm) async fn sbatch(words: Vec<String>) -> anyhow::Result<ExitC
     }
     // It has left no output that could say why.
     let never_ran = job.failures.iter().any(|failure| failure.ending.reason == Reason::Launch);
-    misfortune(&job).filter(|_| options.wait && never_ran).inspect(|line| warn(line));
+    bad_ending(&job).filter(|_| options.wait && never_ran).inspect(|line| warn(line));
     Ok(if options.wait { exit_code(&job) } else { ExitCode::SUCCESS })
 }
 

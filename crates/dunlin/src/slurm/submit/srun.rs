@@ -17,11 +17,12 @@ use dunlin_api::slurm::{NOTES_VARIABLE, Names, Note, split_id};
 
 use dunlin_core::TaskIndex;
 
-use super::options::{JobOptions, OpenMode};
+use super::options::{OpenMode, SlurmJobOptions};
 use super::{environment, foreign};
-use crate::commands::{attend, block_on};
 use crate::exit::{report_as, warn};
+use crate::following::attend::attend;
 use crate::interactive::{Forwards, attach, our_terminal};
+use crate::runtime::block_on;
 use crate::slurm::{is_in_a_job, session, variable};
 
 /// Run a command as a job of Dunlin's, or as a step of the job that this is in
@@ -29,7 +30,7 @@ use crate::slurm::{is_in_a_job, session, variable};
 #[command(name = "srun")]
 struct Options {
     #[command(flatten)]
-    job: JobOptions,
+    job: SlurmJobOptions,
     /// Run it on a terminal, which is joined to this one
     #[arg(long)]
     pty: bool,
@@ -148,7 +149,12 @@ fn become_step(
     Ok(code.into())
 }
 
-fn redirect(step: &mut Command, options: &JobOptions, id: u64, number: u64) -> anyhow::Result<()> {
+fn redirect(
+    step: &mut Command,
+    options: &SlurmJobOptions,
+    id: u64,
+    number: u64,
+) -> anyhow::Result<()> {
     let [name, user, node] = ["SLURM_JOB_NAME", "SLURM_JOB_USER", "SLURMD_NODENAME"]
         .map(|it| variable(it).unwrap_or_default());
     let task = variable("SLURM_ARRAY_TASK_ID").and_then(|task| task.parse().ok());

@@ -12,11 +12,12 @@ use jiff::Timestamp;
 use self::columns::{FIELDS, Field, job_value, step_value};
 use super::record::Record;
 use super::{Filter, State};
+use crate::print::{print_line, printable};
 use crate::slurm::ids::Id;
+use crate::slurm::parsing::Foreign;
 use crate::slurm::units::parse_past;
-use crate::slurm::usage::Foreign;
 use crate::slurm::{hostlist, session, variable};
-use crate::text::{local_now, print_line, printable};
+use crate::wording::time::local_now;
 
 const FOREIGN: Foreign = Foreign {
     harmless: &["L/allclusters M/clusters= D/duplicates federation local noconvert v/verbose"],
