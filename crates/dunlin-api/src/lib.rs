@@ -17,39 +17,39 @@ pub mod tls;
 mod token;
 pub mod tunnel;
 
+pub use self::client::connection::{HttpSender, dial_http};
 pub use self::client::{Client, ClientError, Download};
 pub use self::clock::{boot_clock, instant, timestamp, wall_clock, whole_second};
 pub use self::error::{ApiError, ErrorKind};
 pub use self::home::{Home, Socket};
+pub use self::json::cluster::{
+    AbsentWorker, Amounts, DispatcherStatus, Drain, Restart, ServerStatus, Status, Stop,
+    WorkerStatus,
+};
+pub use self::json::gpu::{CardHolder, CardStatus, CardUse, GpuTime};
+pub use self::json::job::{
+    Attempt, AttemptUsage, AttemptsQuery, Consumption, Ending, Failure, Job, JobQuery, JobRef,
+    ListQuery, OutputQuery, Reason, Retry, Stream, TimeLimit, Why, Yielding,
+};
+pub use self::json::net::{Declared, LinkShare, NetUser, Network, ShapedWorker, UserOnWorker};
+pub use self::json::notification::{Delivery, NOTIFY_VARIABLE, Notification, Occasion};
+pub use self::json::pool::{
+    AddPoolQuery, AllocationInfo, EngineTerms, KubernetesTerms, PoolInfo, PoolRemoval, PoolTerms,
+    SlurmTerms,
+};
+pub use self::json::promise::{Credits, Estimate, Offer, Outlook, Promise, Quote, Runtime};
+pub use self::json::queue::{Part, QueuePage, QueueQuery, QueuedJob};
+pub use self::json::report::{
+    ClassUse, Overcommit, Predictions, Report, ReportQuery, Size, Totals,
+};
+pub use self::json::tasks::{Action, Interrupt, JobTasks, Tasks, TasksPage, TasksQuery};
+pub use self::json::timeline::{Stint, Timeline, TimelineQuery, WorkerTimeline};
+pub use self::json::users::{Identity, PromiseCounts, Quota, UserInfo};
+pub use self::submission::origin::shape;
 pub use self::submission::{
     MAX_BODY_BYTES, SignalBefore, Submission, checked_duration, checked_signal,
 };
 pub use self::token::{NewToken, Revocation, Role, Token, TokenInfo};
-pub use crate::client::connection::{HttpSender, dial_http};
-pub use crate::json::cluster::{
-    AbsentWorker, Amounts, DispatcherStatus, Drain, Restart, ServerStatus, Status, Stop,
-    WorkerStatus,
-};
-pub use crate::json::gpu::{CardHolder, CardStatus, CardUse, GpuTime};
-pub use crate::json::job::{
-    Attempt, AttemptUsage, AttemptsQuery, Consumption, Ending, Failure, Job, JobQuery, JobRef,
-    ListQuery, OutputQuery, Reason, Retry, Stream, TimeLimit, Why, Yielding,
-};
-pub use crate::json::net::{Declared, LinkShare, NetUser, Network, ShapedWorker, UserOnWorker};
-pub use crate::json::notification::{Delivery, NOTIFY_VARIABLE, Notification, Occasion};
-pub use crate::json::pool::{
-    AddPoolQuery, AllocationInfo, EngineTerms, KubernetesTerms, PoolInfo, PoolRemoval, PoolTerms,
-    SlurmTerms,
-};
-pub use crate::json::promise::{Credits, Estimate, Offer, Outlook, Promise, Quote, Runtime};
-pub use crate::json::queue::{Part, QueuePage, QueueQuery, QueuedJob};
-pub use crate::json::report::{
-    ClassUse, Overcommit, Predictions, Report, ReportQuery, Size, Totals,
-};
-pub use crate::json::tasks::{Action, Interrupt, JobTasks, Tasks, TasksPage, TasksQuery};
-pub use crate::json::timeline::{Stint, Timeline, TimelineQuery, WorkerTimeline};
-pub use crate::json::users::{Identity, PromiseCounts, Quota, UserInfo};
-pub use crate::submission::origin::shape;
 
 use nix::unistd::{Uid, User};
 

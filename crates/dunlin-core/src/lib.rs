@@ -52,7 +52,7 @@ pub use message::{
     LinkId, Mode, Order, Report, WorkerId,
 };
 pub use mrm::{Account, Balance, Bid, Credits, Offer, Promise, PromiseState};
-pub use node::{Action, Keeper, Legacy, Memory, Node, NodeEffects, Switchboard};
+pub use node::{Action, Handover, Keeper, Memory, Node, NodeEffects, Switchboard};
 pub use overcommit::{
     Both, Calibration, Cold, Expected, Forecast, Forecaster, Hindsight, Load, Method, Multiple,
     OvercommitSettings, Reading, Reclaimed, Resource, Score, Terms, Verdict,

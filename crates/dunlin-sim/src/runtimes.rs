@@ -158,7 +158,7 @@ impl Method {
     ) -> Option<Duration> {
         match self {
             Self::Auto => Some(predictor.predict(now, classes, limit)?.bound),
-            Self::Gp => predictor.posters_bound(classes).into_iter().chain(limit).min(),
+            Self::Gp => predictor.uncalibrated_bound(classes).into_iter().chain(limit).min(),
             Self::Request => limit,
         }
     }

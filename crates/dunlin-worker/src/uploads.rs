@@ -64,7 +64,7 @@ type Files = Vec<(bool, PathBuf)>;
 
 /// What a restart in place carries over. The server says how much of each file it has.
 #[derive(Default, Serialize, Deserialize)]
-pub(crate) struct Legacy {
+pub(crate) struct Handover {
     open: Vec<Inherited>,
     failures: Vec<(AttemptId, String)>,
 }
@@ -106,8 +106,8 @@ impl Uploads {
         self.follow(attempt, files);
     }
 
-    pub(crate) fn legacy(&self) -> Legacy {
-        Legacy {
+    pub(crate) fn hand_over(&self) -> Handover {
+        Handover {
             open: self
                 .open
                 .iter()
@@ -121,7 +121,7 @@ impl Uploads {
         }
     }
 
-    pub(crate) fn inherit(&mut self, Legacy { open, failures }: Legacy) {
+    pub(crate) fn inherit(&mut self, Handover { open, failures }: Handover) {
         self.failures.extend(failures);
         for Inherited { attempt, files, has_ended } in open {
             self.follow(attempt, files);

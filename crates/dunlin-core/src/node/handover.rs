@@ -1,6 +1,6 @@
 //! What a worker that restarts in place leaves to its successor, which is the same incarnation.
 //!
-//! The successor may be a later release. So a field is only ever added to what a [`Legacy`] holds,
+//! The successor may be a later release. So a field is only ever added to what a [`Handover`] holds,
 //! and with a default.
 
 use serde::{Deserialize, Serialize};
@@ -12,7 +12,7 @@ use crate::{AttemptId, Dispatchers, Ended, Instant, JobId};
 
 /// All that would outlast a broken link.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Legacy {
+pub struct Handover {
     running: Vec<(AttemptId, Running)>,
     unacknowledged: Vec<Ended>,
     lessee: Option<Lessee>,
@@ -24,7 +24,7 @@ pub struct Legacy {
     epoch: u64,
 }
 
-impl Legacy {
+impl Handover {
     /// The attempts that run, each with the places of its GPUs.
     pub fn attempts(&self) -> impl Iterator<Item = (AttemptId, &[u16])> {
         self.running.iter().map(|(attempt, run)| (*attempt, &*run.gpus))
@@ -33,9 +33,9 @@ impl Legacy {
 
 impl<C: Clone> Switchboard<C> {
     /// Every action must have been carried out.
-    pub fn legacy(&self) -> Legacy {
+    pub fn hand_over(&self) -> Handover {
         let Self { node, dispatchers, keepers, epoch, .. } = self;
-        Legacy {
+        Handover {
             running: node.running.iter().map(|(attempt, run)| (attempt, run.clone())).collect(),
             unacknowledged: node.cold.unacknowledged.values().cloned().collect(),
             lessee: node.cold.lessee.as_deref().cloned(),
@@ -49,9 +49,9 @@ impl<C: Clone> Switchboard<C> {
     }
 
     /// For one that is new, with its predecessor's clock and GPUs. Its other amounts may differ.
-    pub fn inherit(&mut self, legacy: Legacy) {
+    pub fn inherit(&mut self, handed: Handover) {
         let node = &mut self.node;
-        for (attempt, run) in legacy.running {
+        for (attempt, run) in handed.running {
             node.cold.gpus.unheld.retain(|place| !run.gpus.contains(place));
             node.cold.yielders.extend(run.is_yielding().then_some(attempt));
             node.running.insert(attempt, run);
@@ -60,11 +60,11 @@ impl<C: Clone> Switchboard<C> {
         node.has_yielders = !node.cold.yielders.is_empty();
         node.review_gpus(&mut Vec::new());
         node.cold.unacknowledged =
-            legacy.unacknowledged.into_iter().map(|it| (it.attempt, it)).collect();
-        (node.cold.lessee, node.cold.ends) = (legacy.lessee.map(Box::new), legacy.ends);
-        (node.room.is_lapsed, node.room.leaving) = (legacy.is_lapsed, legacy.is_leaving);
+            handed.unacknowledged.into_iter().map(|it| (it.attempt, it)).collect();
+        (node.cold.lessee, node.cold.ends) = (handed.lessee.map(Box::new), handed.ends);
+        (node.room.is_lapsed, node.room.leaving) = (handed.is_lapsed, handed.is_leaving);
         node.close_link();
-        (self.dispatchers, self.epoch) = (legacy.dispatchers, legacy.epoch);
-        self.keepers = legacy.keepers.into_iter().collect();
+        (self.dispatchers, self.epoch) = (handed.dispatchers, handed.epoch);
+        self.keepers = handed.keepers.into_iter().collect();
     }
 }

@@ -26,7 +26,7 @@ use smallvec::SmallVec;
 pub use self::effects::{Action, NodeEffects};
 pub(crate) use self::gpus::FreeCards;
 use self::gpus::Gpus;
-pub use self::handover::Legacy;
+pub use self::handover::Handover;
 pub use self::pressure::Memory;
 use self::probes::Probes;
 use self::room::Room;

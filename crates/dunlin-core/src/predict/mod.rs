@@ -138,7 +138,7 @@ impl Predictor {
     }
 
     /// The poster's bound: the model's mean and 1.645 standard deviations, with no calibration.
-    pub fn posters_bound(&self, classes: &Classes) -> Option<Duration> {
+    pub fn uncalibrated_bound(&self, classes: &Classes) -> Option<Duration> {
         let model = self.history(classes, Level::Featured)?.model.as_ref()?;
         Some(model.guess(&classes.features).at(gp::NORMAL_95))
     }

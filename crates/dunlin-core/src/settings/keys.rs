@@ -294,6 +294,8 @@ fn window(value: &str) -> Result<Duration, Box<dyn Error>> {
 
 /// Compares what follows the first dot too, to catch a key that is only missing its `[table]`.
 fn nearest(key: &str) -> &'static str {
+    // The cost is the square of the length.
+    let key = &key[..key.floor_char_boundary(100)];
     let distance = |known: &&str| {
         let known = &known.replace("NAME", key.split('.').nth(1).unwrap_or("NAME"));
         let last = known.split_once('.').map_or(&**known, |(_, rest)| rest);

@@ -78,10 +78,10 @@ impl Machine {
     }
 
     pub(super) fn restart(&mut self, capacity: Resources, setup: &Setup) {
-        let legacy = self.board.legacy();
+        let handed = self.board.hand_over();
         Self { board: self.board, uplink: self.uplink, .. } =
             Self::boot(self.index, self.incarnation, capacity, setup);
-        self.board.inherit(legacy);
+        self.board.inherit(handed);
         self.board.node.handle_outsiders(self.outsiders.clone(), &mut self.effects);
     }
 

@@ -39,7 +39,7 @@ struct Holding {
 
 /// What a restart in place carries over.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Legacy {
+pub(crate) struct Handover {
     pub(crate) devices: Vec<String>,
     holdings: Vec<Option<Holding>>,
 }
@@ -53,15 +53,15 @@ impl<'a> Gpus<'a> {
         }
     }
 
-    pub(crate) fn legacy(&self) -> Legacy {
+    pub(crate) fn hand_over(&self) -> Handover {
         let holdings = self.slots.iter().map(|slot| slot.holding.clone()).collect();
-        Legacy { devices: self.inventory.devices.clone(), holdings }
+        Handover { devices: self.inventory.devices.clone(), holdings }
     }
 
-    pub(crate) fn inherit(&mut self, legacy: Legacy) {
+    pub(crate) fn inherit(&mut self, handed: Handover) {
         self.slots
             .iter_mut()
-            .zip(legacy.holdings)
+            .zip(handed.holdings)
             .for_each(|(slot, holding)| slot.holding = holding);
     }
 

@@ -47,7 +47,7 @@ struct Launcher {
 
 /// What a restart in place carries over.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Legacy {
+pub(crate) struct Handover {
     open_files: u64,
     launchers: Vec<Inherited>,
 }
@@ -102,7 +102,7 @@ impl Launchers {
         })
     }
 
-    pub(crate) fn legacy<'a>(&'a self, kept_files: &mut KeptFiles<'a>) -> Legacy {
+    pub(crate) fn hand_over<'a>(&'a self, kept_files: &mut KeptFiles<'a>) -> Handover {
         let launchers = self.all.iter().map(|(pid, it)| Inherited {
             pid: pid.as_raw(),
             socket: kept_files.leave(it.control.as_ref()),
@@ -110,12 +110,12 @@ impl Launchers {
             is_bypassed: it.is_bypassed,
             unread: it.unread.clone(),
         });
-        Legacy { open_files: self.open_files, launchers: launchers.collect() }
+        Handover { open_files: self.open_files, launchers: launchers.collect() }
     }
 
-    pub(crate) fn inherit(&mut self, legacy: Legacy) -> io::Result<()> {
-        self.open_files = legacy.open_files;
-        for Inherited { pid, socket, attempt, is_bypassed, unread } in legacy.launchers {
+    pub(crate) fn inherit(&mut self, handed: Handover) -> io::Result<()> {
+        self.open_files = handed.open_files;
+        for Inherited { pid, socket, attempt, is_bypassed, unread } in handed.launchers {
             let (pid, socket) =
                 (Pid::from_raw(pid), UnixStream::from_std(take_inherited(socket)?.into())?);
             let launcher = self.listen_to(pid, socket.into_split());

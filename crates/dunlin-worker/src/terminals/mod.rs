@@ -51,7 +51,7 @@ enum Company {
 
 /// What a restart in place carries over.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Legacy(Vec<Inherited>);
+pub(crate) struct Handover(Vec<Inherited>);
 
 #[derive(Serialize, Deserialize)]
 struct Inherited {
@@ -66,7 +66,7 @@ impl Terminals {
         Self { all: BTreeMap::new(), events }
     }
 
-    pub(crate) fn legacy<'a>(&'a self, kept_files: &mut KeptFiles<'a>) -> Legacy {
+    pub(crate) fn hand_over<'a>(&'a self, kept_files: &mut KeptFiles<'a>) -> Handover {
         let leave = |(id, it): (&TerminalId, &'a Terminal)| {
             let master = it.master.as_deref().map(|master| kept_files.leave(master));
             Inherited {
@@ -76,11 +76,11 @@ impl Terminals {
                 exit: it.exit.borrow().clone(),
             }
         };
-        Legacy(self.all.iter().map(leave).collect())
+        Handover(self.all.iter().map(leave).collect())
     }
 
-    pub(crate) fn inherit(&mut self, now: Instant, legacy: Legacy) -> io::Result<()> {
-        for Inherited { id, master, slave, exit } in legacy.0 {
+    pub(crate) fn inherit(&mut self, now: Instant, handed: Handover) -> io::Result<()> {
+        for Inherited { id, master, slave, exit } in handed.0 {
             let master = master.map(|fd| Master::new(take_inherited(fd)?)).transpose()?;
             self.all.insert(id, Terminal::new(now, master, take_inherited(slave)?, exit));
         }

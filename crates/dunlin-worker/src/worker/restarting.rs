@@ -77,7 +77,7 @@ impl Worker<'_> {
     }
 
     fn held_gpus(&self) -> BTreeSet<u16> {
-        self.board.legacy().attempts().flat_map(|(_, places)| places.iter().copied()).collect()
+        self.board.hand_over().attempts().flat_map(|(_, places)| places.iter().copied()).collect()
     }
 
     /// It returns only if it fails.
@@ -131,11 +131,11 @@ impl Worker<'_> {
             born: self.clock.born,
             lease_timer: self.clock.lease_timer(),
             stay_ends: self.member.stay.ends,
-            node: self.board.legacy(),
-            launchers: self.launchers.legacy(kept_files),
-            uploads: self.uploads.as_ref().map(Uploads::legacy).unwrap_or_default(),
-            gpus: self.gpus.legacy(),
-            terminals: self.terminals.legacy(kept_files),
+            node: self.board.hand_over(),
+            launchers: self.launchers.hand_over(kept_files),
+            uploads: self.uploads.as_ref().map(Uploads::hand_over).unwrap_or_default(),
+            gpus: self.gpus.hand_over(),
+            terminals: self.terminals.hand_over(kept_files),
             shaper: self.shaper.as_ref().and_then(ShaperHandle::pid).map(Pid::as_raw),
             needs: self.shaper.iter().flat_map(|shaper| shaper.attempts.clone()).collect(),
         }

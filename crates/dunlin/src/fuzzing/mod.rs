@@ -21,6 +21,7 @@ const MOST_BYTES: u64 = 64 << 20;
 /// Only an input that hangs takes this long.
 const PATIENCE: Duration = Duration::from_secs(120);
 const MOST_KEPT: usize = 500;
+const LONGEST_KEPT: usize = 2000;
 
 /// `read` says whether it accepted the input. It must accept the `samples`. Inputs that it accepts
 /// are mutated further, so that the search gets past a parser's first checks.
@@ -42,7 +43,7 @@ pub(crate) fn fuzz(inputs: u32, samples: &'static [&'static str], read: fn(&str)
             let sample = samples.choose(&mut dice).unwrap();
             let parent = kept.choose(&mut dice).filter(|_| dice.random()).map_or(*sample, |it| it);
             let input = mutate(&mut dice, parent, samples);
-            if accepts(&input) {
+            if accepts(&input) && input.len() <= LONGEST_KEPT {
                 kept.push(input);
             }
             if kept.len() > MOST_KEPT {

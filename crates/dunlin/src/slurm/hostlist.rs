@@ -3,7 +3,7 @@
 use anyhow::{Context, ensure};
 
 const MAX_HOSTS: usize = 100_000;
-const MAX_NAME_BYTES: usize = 255;
+const MAX_NAME_BYTES: usize = 128;
 
 pub(super) fn expand(list: &str) -> anyhow::Result<Vec<String>> {
     let mut hosts = Vec::new();
@@ -42,7 +42,9 @@ fn expand_entry(entry: &str) -> Option<Vec<String>> {
                 && name.len() + width + suffix.len() <= MAX_NAME_BYTES
                 && longer.len() + numbers.size_hint().0 <= MAX_HOSTS;
             is_sound.then_some(())?;
-            longer.extend(numbers.map(|number| format!("{name}{number:0width$}{suffix}")));
+            longer.extend(
+                numbers.map(|number| [name, &format!("{number:0width$}"), suffix].concat()),
+            );
         }
         names = longer;
     }
