@@ -22,8 +22,8 @@ pub(crate) struct Sandbox {
     dir: TempDir,
     pub(crate) binary: PathBuf,
     user: Option<u32>,
-    /// The setting that puts the store in PostgreSQL, under `.ci/postgres`.
-    store: String,
+    /// The store's URL, under `.ci/postgres`.
+    store: Option<String>,
 }
 
 #[derive(Debug)]
@@ -58,8 +58,7 @@ impl Sandbox {
     pub(crate) fn with(settings: &str) -> Self {
         let binary =
             std::env::var_os("DUNLIN_BINARY").unwrap_or(env!("CARGO_BIN_EXE_dunlin").into());
-        let store = std::env::var("DUNLIN_POSTGRES")
-            .map_or(String::new(), |server| format!("server.store = '{}'", new_database(&server)));
+        let store = std::env::var("DUNLIN_POSTGRES").ok().map(|server| new_database(&server));
         let sandbox =
             Self { dir: TempDir::new().unwrap(), binary: binary.into(), user: None, store };
         fs::create_dir(sandbox.home()).unwrap();
@@ -69,7 +68,9 @@ impl Sandbox {
 
     pub(crate) fn configure(&self, settings: &str) {
         let cpus = if settings.contains("worker.cpus") { "" } else { "worker.cpus = 2" };
-        self.write("home/dunlin.toml", format!("{cpus}\n{settings}\n{}", self.store));
+        let store =
+            self.postgres().map(|url| format!("server.store = '{url}'")).unwrap_or_default();
+        self.write("home/dunlin.toml", format!("{cpus}\n{settings}\n{store}"));
     }
 
     /// If the tests run as root, this one goes on as a user who can write to no cgroup.
@@ -89,13 +90,17 @@ impl Sandbox {
 
     /// For a test of the file itself.
     pub(crate) fn on_sqlite(mut self) -> Self {
-        self.store.clear();
+        self.store = None;
         self.configure("");
         self
     }
 
     pub(crate) fn is_on_sqlite(&self) -> bool {
-        self.store.is_empty()
+        self.store.is_none()
+    }
+
+    pub(crate) fn postgres(&self) -> Option<&str> {
+        self.store.as_deref()
     }
 
     pub(crate) fn path(&self, name: &str) -> PathBuf {
