@@ -67,6 +67,8 @@ fn every_method_has_work_in_the_lab() {
     assert!(
         runs().any(|run| run.outcome.is_none()) && runs().any(|run| run.first_frozen.is_some())
     );
+    let mut results = clusters.iter().flat_map(|cluster| cluster.disk.attempts.values());
+    assert!(results.any(|it| matches!(it.outcome, Outcome::Evicted(_))));
     assert!(clusters.iter().all(|cluster| !cluster.disk.promises.is_empty()));
     let mut divisions = clusters.iter().flat_map(|cluster| &cluster.history.divisions);
     assert!(divisions.any(|it| it.guaranteed > 0.99));

@@ -87,6 +87,12 @@ impl Arbiter {
         self.sources.get(user).copied()
     }
 
+    /// How many users want some of the worker's links.
+    pub(crate) fn users_of_links(&self, id: WorkerId) -> usize {
+        let all = self.workers.get(&id).into_iter().flat_map(|it| it.traffic.presences());
+        all.filter(|(_, it)| it.needs != Ways::default() || it.seen != Ways::default()).count()
+    }
+
     pub(crate) fn note_traffic(&mut self, id: WorkerId, name: &str, traffic: &Traffic) {
         if self.workers.get(&id).is_some_and(|known| known.traffic.links != traffic.links) {
             self.forget(id);

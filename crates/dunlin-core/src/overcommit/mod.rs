@@ -8,7 +8,7 @@
 //! [`Calibration`] on those verdicts. And most batch tasks end before they have a past, so a new one
 //! starts from its class's (`class`).
 //!
-//! The node's part is in its `watch` and `pressure`, and the scheduler's in `reclaiming`.
+//! The node's part is in its `watch` and `pressure`, and the scheduler's in `placement`.
 
 mod calibration;
 pub(crate) mod class;

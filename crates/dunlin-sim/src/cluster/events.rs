@@ -55,7 +55,7 @@ impl Cluster {
                 let (machine, from) = self.network.ends(link);
                 let index = machine;
                 self.on_machine(index, |machine, now, history| {
-                    if machine.links.get(&from) != Some(&link) {
+                    if !machine.hears(from, link) {
                         return;
                     }
                     machine.board.handle_order(now, from, &order, &mut machine.effects);

@@ -29,6 +29,8 @@ pub(super) struct Machine {
     pub(super) board: Switchboard<Program>,
     pub(super) links: BTreeMap<Keeper, LinkId>,
     pub(super) to_redial: Vec<Keeper>,
+    /// No link up to this one is read, since the process that had them has restarted.
+    last_old_link: Option<LinkId>,
     /// These three outlast an incarnation.
     pub(super) last_heard: Instant,
     pub(super) cut_off_until: Instant,
@@ -58,6 +60,7 @@ impl Machine {
             board: Switchboard::new(if setup.has_leases { node.with_lease(None) } else { node }),
             links: BTreeMap::new(),
             to_redial: Vec::new(),
+            last_old_link: None,
             last_heard: Instant(0),
             cut_off_until: Instant(0),
             is_broken: false,
@@ -73,11 +76,16 @@ impl Machine {
         format!("worker-{index}")
     }
 
+    pub(super) fn hears(&self, from: Keeper, link: LinkId) -> bool {
+        self.links.get(&from) == Some(&link) && Some(link) > self.last_old_link
+    }
+
     pub(super) fn is_idle(&self) -> bool {
         self.processes.is_empty() && !self.board.node.is_lapsed()
     }
 
     pub(super) fn restart(&mut self, capacity: Resources, setup: &Setup) {
+        self.last_old_link = self.links.values().copied().max();
         let handed = self.board.hand_over();
         Self { board: self.board, uplink: self.uplink, .. } =
             Self::boot(self.index, self.incarnation, capacity, setup);

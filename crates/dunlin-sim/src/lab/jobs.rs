@@ -19,7 +19,8 @@ pub enum Kind {
     Sweep,
     /// cy's, with an estimate and a deadline. One in three also sends its results.
     Report,
-    /// dee's. It uses a fraction of what it asks for, but one in ten grows to nearly all of that.
+    /// dee's. It uses a fraction of what it asks for. But for 20 s in every four minutes, each that
+    /// comes grows to nearly all of that.
     Model,
     /// eve's, which fills a link with sixteen connections, and fay's, which has one.
     Backup,
@@ -90,7 +91,7 @@ impl Job {
                 (dice.pick(&[bob, cy]), pareto(dice, 2.0, 120.0), load(1.0, 16), load(1.0, 4))
             }
             Kind::Report => (cy, dice.within(5.0..8.0), load(2.0, 32), load(2.0, 16)),
-            Kind::Model => (dee, dice.within(8.0..12.0), load(2.0, 96), load(0.3, 12)),
+            Kind::Model => (dee, dice.within(8.0..12.0), load(2.0, 160), load(0.3, 12)),
             Kind::Backup => (eve, dice.within(6.0..14.0), load(0.5, 24), load(0.1, 2)),
             Kind::Upload => (fay, dice.within(1.0..3.0), load(0.5, 24), load(0.1, 2)),
         };
@@ -100,7 +101,8 @@ impl Job {
             Kind::Upload => Some((1.0, 1)),
             _ => None,
         };
-        let later = if kind == Kind::Model && dice.chance(0.1) { load(2.0, 88) } else { usual };
+        let grows = kind == Kind::Model && (90..110).contains(&(at.as_secs() % 240));
+        let later = if grows { load(2.0, 150) } else { usual };
         let is_report = kind == Kind::Report;
         Self {
             kind,

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use dunlin_core::{Instant, Outcome, PromiseState, Settings, SettingsError};
+use dunlin_core::{Instant, PromiseState, Settings, SettingsError};
 use rayon::prelude::*;
 
 use super::{Job, Kind, SETTINGS, play};
@@ -28,7 +28,6 @@ pub struct Score {
     completions: Vec<(Job, Duration)>,
     pub promised: usize,
     pub kept: usize,
-    pub evictions: usize,
 }
 
 impl Score {
@@ -46,22 +45,13 @@ impl Score {
                 completions: played.jobs.iter().map(completion).collect(),
                 promised: disk.promises.len(),
                 kept: disk.promises.values().filter(|it| it.state == PromiseState::Kept).count(),
-                evictions: disk
-                    .attempts
-                    .values()
-                    .filter(|it| matches!(it.outcome, Outcome::Evicted(_)))
-                    .count(),
             }
         };
         Ok((0..seeds).into_par_iter().map(of_seed).reduce(Self::default, |mut all, more| {
             all.completions.extend(more.completions);
-            let Self { promised, kept, evictions, .. } = all;
-            Self {
-                promised: promised + more.promised,
-                kept: kept + more.kept,
-                evictions: evictions + more.evictions,
-                ..all
-            }
+            all.promised += more.promised;
+            all.kept += more.kept;
+            all
         }))
     }
 

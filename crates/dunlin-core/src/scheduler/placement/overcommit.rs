@@ -4,6 +4,7 @@
 //! Such a task doesn't book what it reclaims. So reservations and promises, which go by the books,
 //! never depend on a prediction, and it is the reclaiming task that gives way when one is wrong.
 
+use std::cmp::Reverse;
 use std::mem;
 
 use super::backfill::Reservation;
@@ -109,7 +110,9 @@ impl Scheduler {
         worker.evictable == 0 || worker.spares_evictable(self.expected_or_request(job))
     }
 
-    /// The worker with the most memory to spare, of those where the job's next task could reclaim.
+    /// Of the workers where the job's next task could reclaim, the one with the most memory to spare.
+    /// But tasks that wait for a link leave much unused, and would draw more of their kind. So the
+    /// workers with the quietest links come first.
     pub(crate) fn reclaimed_seat(
         &self,
         job: &LiveJob,
@@ -133,7 +136,8 @@ impl Scheduler {
                 && self.room_in_plan_for(job, &booked, worker.id, false) > 0
                 && self.harm_to_booked(job, worker, *reclaimed).is_none()
         });
-        seats.max_by_key(|(worker, _)| worker.room.mem).map(|(worker, it)| (worker.id, it))
+        let rank = |it: &Worker| (Reverse(self.arbiter.users_of_links(it.id)), it.room.mem);
+        seats.max_by_key(|(worker, _)| rank(worker)).map(|(worker, it)| (worker.id, it))
     }
 
     pub(crate) fn expected_or_request(&self, job: &LiveJob) -> Load {

@@ -175,7 +175,9 @@ impl Row<'_> {
     }
 
     fn instant(&self, column: &str) -> Result<Option<Instant>, String> {
-        let is_date = |cell: &&str| cell.matches(['-', '/', '.']).count() >= 2;
+        let is_date = |cell: &&str| {
+            cell.matches(['-', '/', '.']).count() >= 2 || cell.contains(' ') && cell.contains(':')
+        };
         if let Some(date) = self.cell(column).filter(is_date) {
             return date_time(column, date).map(Some);
         }
