@@ -2,8 +2,8 @@
 //!
 //! An *allocation* is what the engine gives, a batch job or a pod, and it runs one worker. `wanted`
 //! works out how many of those the queue can use, and the [`Scaler`] asks for them and hands them
-//! back, with a `ledger` for each pool. The scheduler's part is in `scheduler/borrowing.rs`, and
-//! `scheduler/lasting.rs` keeps tasks off workers that will be gone too soon.
+//! back, with a `ledger` for each pool. The scheduler's part is in `scheduler/workers/pools.rs`, and
+//! `scheduler/workers/ends.rs` keeps tasks off workers that will be gone too soon.
 //!
 //! No allocation is stored. The engine knows them all, by their pool's id.
 

@@ -4,6 +4,7 @@
 //! Private parsers are fuzzed by their own modules' tests, and the other crates' here.
 
 mod mutations;
+mod submissions;
 mod traces;
 mod units;
 

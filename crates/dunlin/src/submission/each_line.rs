@@ -6,6 +6,7 @@ use anyhow::{Context, ensure};
 use dunlin_api::Submission;
 use dunlin_core::Bytes;
 
+use crate::exit::warn;
 use crate::text_file;
 
 const MAX_FILE: Bytes = Bytes(128 << 20);
@@ -13,7 +14,11 @@ const MAX_FILE: Bytes = Bytes(128 << 20);
 /// `-` is standard input.
 pub(crate) fn read(path: &Path) -> anyhow::Result<Vec<String>> {
     let lines = text_file::read_or_stdin(path, MAX_FILE).and_then(|text| split(&text));
-    lines.with_context(|| format!("cannot take lines from {}", path.display()))
+    let lines = lines.with_context(|| format!("cannot take lines from {}", path.display()))?;
+    if let Some(place) = lines.iter().position(|line| line.ends_with(char::is_whitespace)) {
+        warn(&format!("the line of task {} ends in white space, which is kept", place + 1));
+    }
+    Ok(lines)
 }
 
 /// Keeps every line that isn't blank exactly as it is, but for its end.

@@ -95,7 +95,7 @@ impl Scheduler {
         times.min().unwrap_or(u64::MAX)
     }
 
-    /// A task has been granted. `keeping` enters its own, while it has the worker's slots out.
+    /// A task has been granted. `starting` enters its own, while it has the worker's slots out.
     #[inline]
     pub(crate) fn enter_in_plan(&mut self, id: JobId, granted: &Granted) {
         let (worker, now) = (granted.holder.worker, self.now);

@@ -8,7 +8,7 @@ use std::process::Command;
 use nix::unistd::geteuid;
 use serde_json::Value;
 
-use crate::sandbox::Sandbox;
+use crate::sandbox::{Sandbox, eventually};
 
 const FORMATS: [&str; 1] = ["format-11"];
 /// They are worked out anew, from the time and the workers.
@@ -28,6 +28,9 @@ fn each_opens_with_the_answers_that_it_gave_then_and_takes_new_jobs() {
         } else {
             fs::copy(fixture.join("dunlin.db"), lab.home().join("dunlin.db")).unwrap();
         }
+        // Its own worker would take this machine's name.
+        let server = lab.in_background(&mut lab.command("server --no-worker"), "server.out");
+        eventually("it is up", || lab.dunlin("status").code == 0);
         let answers = fs::read_to_string(fixture.join("answers.json")).unwrap();
         for (words, then) in serde_json::from_str::<serde_json::Map<_, _>>(&answers).unwrap() {
             // Only its owner sees a declaration.
@@ -35,6 +38,7 @@ fn each_opens_with_the_answers_that_it_gave_then_and_takes_new_jobs() {
                 assert_has_all(&lab.json(&words), &then, &format!("{format}: {words}"));
             }
         }
+        drop(server);
         assert_eq!(lab.submit("--after 1", "true"), 10);
         lab.reaches(10, "succeeded");
     }
