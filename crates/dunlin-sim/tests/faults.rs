@@ -45,7 +45,13 @@ fn assert_sound(seeds: impl ParallelIterator<Item = u64>, play: fn(u64) -> Clust
 fn troubled_lab(seed: u64) -> Cluster {
     let settings = Settings::from_toml(lab::SETTINGS).unwrap();
     let gap = Duration::from_secs([2, 6, 20][seed as usize % 3]);
-    lab::play(seed, Duration::from_secs(120), &settings, Some(gap)).cluster
+    let cluster = lab::play(seed, Duration::from_secs(120), &settings, Some(gap)).cluster;
+    // Only a machine on which launches fail can make one of the lab's jobs fail.
+    for (id, _) in cluster.disk.progress.iter().filter(|(_, it)| it.failed > 0) {
+        let mut results = cluster.disk.attempts.values().filter(|it| it.attempt.job == *id);
+        assert!(results.any(|it| matches!(it.outcome, Outcome::Launch { .. })), "job {id} failed");
+    }
+    cluster
 }
 
 #[test]
@@ -120,6 +126,7 @@ fn each_checker_notices_its_own_violation() {
             history.results_stored.values_mut().for_each(|at| at.0 += 1);
         }),
         (checkers::tasks_are_ended_only_with_cause, |history, _| history.cancelled.clear()),
+        (checkers::jobs_are_closed_only_with_cause, |history, _| history.cancelled.clear()),
         (checkers::tasks_freeze_only_with_cause, |history, _| history.suspended.clear()),
         (checkers::lost_tasks_run_again, |_, disk| disk.attempts.retain(|it, _| it.number == 1)),
         (checkers::no_link_is_promised_twice, |history, _| {

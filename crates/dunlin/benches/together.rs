@@ -31,7 +31,7 @@ fn main() -> ExitCode {
         println!("| {name} |{times} {in_time:.1}% | {kept} of {promised} |");
     }
 
-    let ([_, (_, all), lacking @ ..], mut is_met) = (&scores, true);
+    let ([_, _, (_, all), lacking @ ..], mut is_met) = (&scores, true);
     for ((name, without), own) in lacking.iter().zip(SERVED) {
         let ratio =
             |kind| all.completion(kind).p95.unwrap() / without.completion(kind).p95.unwrap();

@@ -32,7 +32,8 @@ pub fn play(seed: u64) -> Cluster {
         setup.users.set(&format!("{}.cpus", USERS[0]), &cpus.to_string()).ok();
         setup.users.set(&format!("{}.weight", USERS[1]), "3").ok();
     }
-    let mut cluster = Cluster::with(dice.rules(has_leases), &capacities, setup);
+    let rules = Rules { by_size: seed % 7 != 3, ..dice.rules(has_leases) };
+    let mut cluster = Cluster::with(rules, &capacities, setup);
     cluster.history.quotas.extend(quota.map(|cpus| (UserId::named(USERS[0]), cpus)));
     // Rare faults leave room for deep queues and pipelines; frequent ones strike mid-recovery.
     let fault_chance = dice.pick(&[0.02, 0.1, 0.4]);

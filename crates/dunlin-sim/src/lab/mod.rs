@@ -61,7 +61,7 @@ pub fn play(seed: u64, span: Duration, settings: &Settings, fault_gap: Option<Du
             fault = next_fault(&mut dice, cluster.now());
         }
         cluster.run_for(at - cluster.now());
-        submitted.extend(submit(&mut cluster, &job).map(|id| (id, job)));
+        submitted.push((submit(&mut cluster, &job), job));
     }
     cluster.recover();
     cluster.run_until_quiet();
@@ -69,12 +69,12 @@ pub fn play(seed: u64, span: Duration, settings: &Settings, fault_gap: Option<Du
 }
 
 /// Its owner waits for a server, and does without a promise that is refused.
-fn submit(cluster: &mut Cluster, job: &Job) -> Option<JobId> {
+fn submit(cluster: &mut Cluster, job: &Job) -> JobId {
     while !cluster.has_server() {
         cluster.run_for(Duration::from_millis(100));
     }
     let bid =
         job.deadline.map(|within| Bid::Deadline { at: cluster.now() + within, max_price: None });
     let bought = bid.and_then(|bid| cluster.buy(job.spec(), job.program, bid).ok());
-    bought.or_else(|| cluster.submit(job.spec(), job.program).ok())
+    bought.unwrap_or_else(|| cluster.submit(job.spec(), job.program).expect("each fits a worker"))
 }

@@ -8,17 +8,18 @@ use rayon::prelude::*;
 use super::{Job, Kind, SETTINGS, play};
 use crate::metrics::Distribution;
 
-/// A name, and what it changes in [`SETTINGS`]. The last also keeps anyone from buying a deadline.
-pub const VARIANTS: [(&str, &[(&str, &str)]); 7] = [
-    (
-        "First come",
-        &[("policy", "fifo"), ("overcommit.enabled", "false"), ("net.policy", "per-flow")],
-    ),
+const NO_OVERCOMMIT: (&str, &str) = ("overcommit.enabled", "false");
+const NO_SHARES: (&str, &str) = ("net.policy", "per-flow");
+
+/// A name, and what it changes in [`SETTINGS`]. With no credits, nobody can buy a deadline.
+pub const VARIANTS: [(&str, &[(&str, &str)]); 8] = [
+    ("First come", &[("policy", "fifo"), NO_OVERCOMMIT, NO_SHARES]),
+    ("with backfill", &[("policy", "easy"), NO_OVERCOMMIT, NO_SHARES]),
     ("Dunlin", &[]),
     ("without the lane", &[("express.share", "0")]),
     ("without sizes", &[("queue.by_size", "false")]),
-    ("without overcommit", &[("overcommit.enabled", "false")]),
-    ("without shares", &[("net.policy", "per-flow")]),
+    ("without overcommit", &[NO_OVERCOMMIT]),
+    ("without shares", &[NO_SHARES]),
     ("without promises", &[("credits.cap", "0")]),
 ];
 

@@ -29,6 +29,14 @@ fn least_work_left_goes_first_unless_priority_says_otherwise() {
 }
 
 #[test]
+fn without_sizes_a_users_jobs_go_in_order_of_arrival() {
+    let rules = Rules { express_share: Share::default(), by_size: false, ..Rules::default() };
+    let mut cluster = Cluster::new(rules, &[Resources::cpus(1)]);
+    let jobs = [1, 6, 2].map(|tasks| cluster.add(job(tasks, 1), takes(1.0)));
+    assert_eq!(jobs.map(|id| cluster.starts(id)[0]), [0, 1, 7]);
+}
+
+#[test]
 fn a_job_whose_running_tasks_prove_long_loses_its_place() {
     let mut cluster = worker(2);
     cluster.add(job(1, 1), takes(100.0));

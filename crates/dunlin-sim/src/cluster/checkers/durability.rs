@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use dunlin_core::{AttemptId, Instant, Interruption, JobId, JobState, Outcome, TaskIndex};
+use dunlin_core::{AttemptId, Closure, Instant, Interruption, JobId, JobState, Outcome, TaskIndex};
 
 use crate::cluster::{Disk, History};
 
@@ -67,6 +67,28 @@ pub fn tasks_are_ended_only_with_cause(history: &History, disk: &Disk) -> Result
             _ => true,
         };
         ensure!(has_cause, "{run:?} ended as {:?}", disk.outcome(run.attempt));
+    }
+    Ok(())
+}
+
+/// Or one that was dropped quietly would count as having ended.
+pub fn jobs_are_closed_only_with_cause(history: &History, disk: &Disk) -> Result<(), String> {
+    for (id, spec) in &history.acknowledged {
+        let progress = &disk.progress[id];
+        let has_cause = match progress.closed {
+            None => progress.cancelled == 0 || history.interrupted.contains(id),
+            Some(Closure::Cancelled) => history.cancelled.contains(id),
+            Some(Closure::TooManyFailures) => {
+                spec.max_fails.is_some_and(|most| progress.failed >= most)
+                    || spec.gang && progress.failed > 0
+            }
+            Some(Closure::Dependency(parent)) => {
+                spec.dependencies.iter().any(|it| it.on == parent && it.needs_success)
+                    && (disk.state(parent) != Some(JobState::Succeeded)
+                        || history.was_retried(parent))
+            }
+        };
+        ensure!(has_cause, "job {id} ended as {progress:?}");
     }
     Ok(())
 }

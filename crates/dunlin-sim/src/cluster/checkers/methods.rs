@@ -22,6 +22,9 @@ pub fn promises_are_settled(history: &History, disk: &Disk) -> Result<(), String
             PromiseState::Kept if was_late && !was_retried => {
                 return Err(format!("job {id} was late, and its promise counts as kept"));
             }
+            PromiseState::Missed if disk.progress[id].ended < Some(promise.deadline) => {
+                return Err(format!("job {id} ended in time, and its promise counts as missed"));
+            }
             PromiseState::Kept | PromiseState::Forfeited => true,
             PromiseState::Missed | PromiseState::Withdrawn => false,
         };

@@ -25,11 +25,12 @@ use super::{Cluster, Disk, History};
 
 pub type Checker = fn(&History, &Disk) -> Result<(), String>;
 
-pub const ALL: [Checker; 23] = [
+pub const ALL: [Checker; 24] = [
     acknowledged_jobs_are_kept,
     results_are_stored_before_they_are_told,
     results_are_true,
     tasks_are_ended_only_with_cause,
+    jobs_are_closed_only_with_cause,
     tasks_freeze_only_with_cause,
     tasks_run_again_only_with_cause,
     attempts_never_overlap,

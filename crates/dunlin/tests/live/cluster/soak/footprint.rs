@@ -61,7 +61,7 @@ pub(super) fn assert_idle(premises: &Premises, site: &Site) {
     eventually("every worker is back", || workers() == lab::WORKERS);
     let launchers: usize = premises.workers.iter().map(|it| it.daemon.children().len()).sum();
     let cgroups = attempts_cgroups(site);
-    assert!(cgroups.len() <= launchers, "{launchers} launchers have {cgroups:?}");
+    assert!((1..=launchers).contains(&cgroups.len()), "{launchers} launchers have {cgroups:?}");
     for cgroup in cgroups {
         let members = fs::read_to_string(cgroup.join("cgroup.procs")).unwrap_or_default();
         assert_eq!(members, "", "{} is not empty", cgroup.display());

@@ -1,12 +1,14 @@
 //! The lab's machines, and what happens to them. The first server and the first worker are never
 //! killed, so that a leak in either has time to show.
 
+use std::ops::Range;
 use std::thread::sleep;
 use std::time::Duration;
 
 use dunlin_sim::lab;
+use jiff::Timestamp;
 use nix::sys::signal::{Signal, kill};
-use rand::seq::IndexedRandom;
+use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -16,6 +18,8 @@ use crate::sandbox::eventually;
 
 /// So that the store fills, and starts to forget, within five minutes.
 const JOBS_KEPT: u32 = 300;
+/// From the end of a fault, for a lease to run out or a worker to be back.
+const AFTERMATH: Duration = Duration::from_secs(20);
 
 #[derive(Clone, Copy, Debug)]
 enum Fault {
@@ -59,6 +63,10 @@ pub(super) struct Premises {
     pub(super) desk: Host,
     pub(super) admin: Shell,
     dice: ChaCha8Rng,
+    /// Each fault comes once before any comes again.
+    deck: Vec<Fault>,
+    /// When each worker may have lost tasks.
+    harms: Vec<(String, Range<Timestamp>)>,
 }
 
 impl Premises {
@@ -90,11 +98,16 @@ impl Premises {
             Machine { daemon, host, shell, words }
         };
         let workers = (1..=lab::WORKERS).map(worker).collect();
-        Self { workers, servers, postgres, desk, admin, dice: ChaCha8Rng::seed_from_u64(seed) }
+        let dice = ChaCha8Rng::seed_from_u64(seed);
+        Self { workers, servers, postgres, desk, admin, dice, deck: Vec::new(), harms: Vec::new() }
     }
 
     pub(super) fn user(&self, name: &str) -> Shell {
         self.admin.clone().with("DUNLIN_TOKEN", &self.admin.token(&format!("--user {name}")))
+    }
+
+    pub(super) fn may_have_lost_tasks(&self, worker: &str, at: Timestamp) -> bool {
+        self.harms.iter().any(|(name, span)| name == worker && span.contains(&at))
     }
 
     /// A calm spell, and then one fault from its start to its end.
@@ -105,7 +118,11 @@ impl Premises {
         sleep(calm);
         let server = &self.servers[self.dice.random_range(0..2)];
         let [any, mortal] = [0, 1].map(|first| self.dice.random_range(first..lab::WORKERS));
-        let fault = *FAULTS.choose(&mut self.dice).unwrap();
+        if self.deck.is_empty() {
+            self.deck.extend(FAULTS);
+            self.deck.shuffle(&mut self.dice);
+        }
+        let (fault, began) = (self.deck.pop().unwrap(), Timestamp::now());
         println!("{fault:?}");
         match fault {
             Fault::ServerCutOff => server.unplug_for(long),
@@ -119,6 +136,20 @@ impl Premises {
             Fault::WorkerKilled => self.workers[mortal].kill_for(brief),
             Fault::WorkerRestarts => self.workers[mortal].daemon.signal(Signal::SIGUSR2),
         }
+        let harmed = match fault {
+            // A worker can take longer than the lab's lease to give up on a silent server.
+            Fault::ServerCutOff | Fault::ServerHangs => &self.workers[..],
+            Fault::LauncherOrShaperKilled => &self.workers[any..=any],
+            Fault::WorkerCutOff | Fault::WorkerHangs | Fault::WorkerKilled => {
+                &self.workers[mortal..=mortal]
+            }
+            Fault::ServerKilled
+            | Fault::StoreCrashes
+            | Fault::LinkBlinks
+            | Fault::WorkerRestarts => &[],
+        };
+        let span = began..Timestamp::now() + AFTERMATH;
+        self.harms.extend(harmed.iter().map(|it| (it.host.name.clone(), span.clone())));
         for machine in self.servers.iter_mut().chain(&mut self.workers) {
             assert!(machine.daemon.is_running(), "{} has died by itself", machine.host.name);
         }

@@ -1,5 +1,6 @@
 //! The [lab](dunlin_sim::lab) on real machines, while they and their links fail. It goes on for
-//! `DUNLIN_SOAK`, such as `30m`. Growth is judged only in a run of ten minutes or more.
+//! `DUNLIN_SOAK`, such as `30m`. The usual 30 s meets two or three faults. Only a run of ten
+//! minutes or more is judged on growth, and on whether every method had work.
 
 mod footprint;
 mod mishaps;
@@ -58,12 +59,16 @@ fn with_every_method_on_and_everything_failing_nothing_is_lost_and_nothing_grows
         arrivals.join().unwrap()
     });
 
+    let counts = summarise(&ended);
     assert_each_ran_as_its_owner_and_alone(&site, &ended);
     footprint::assert_idle(&premises, &site);
     if span >= LEAST_TO_SHOW_GROWTH {
         footprint::assert_level(&footprints);
+        for fact in [r#"placement "express""#, r#"reclaimed "mem""#, "kept true"] {
+            assert!(counts.contains_key(fact), "no {fact}");
+        }
     }
-    summarise(&ended);
+    assert_none_ran_again_without_cause(&premises, &ended);
 }
 
 /// Its owner submits it, without a promise if that is refused, and waits. Returns it as shown then.
@@ -135,18 +140,33 @@ fn assert_each_ran_as_its_owner_and_alone(site: &Site, ended: &[(Job, Value)]) {
     }
 }
 
+fn assert_none_ran_again_without_cause(premises: &Premises, ended: &[(Job, Value)]) {
+    let has_cause = |attempt: &&Value| match attempt["result"]["reason"].as_str() {
+        Some("worker-lost") => premises.may_have_lost_tasks(
+            attempt["worker"].as_str().unwrap(),
+            attempt["ended"].as_str().unwrap().parse().unwrap(),
+        ),
+        Some("evicted") => attempt["reclaimed"][0].is_string(),
+        _ => attempt["result"]["exit_code"] == 0,
+    };
+    let all = ended.iter().flat_map(|(_, shown)| attempts(shown));
+    let needless: Vec<_> = all.filter(|it| !has_cause(it)).collect();
+    assert!(needless.is_empty(), "{needless:#?}");
+}
+
 fn attempts(shown: &Value) -> impl Iterator<Item = &Value> {
     shown["attempts"].as_array().unwrap().iter()
 }
 
-fn summarise(ended: &[(Job, Value)]) {
+/// Prints and returns how often each fact was so, such as `kept true`.
+fn summarise(ended: &[(Job, Value)]) -> BTreeMap<String, u32> {
     let mut counts = BTreeMap::<_, u32>::new();
     for (_, shown) in ended {
         let facts = attempts(shown).flat_map(|it| {
             [
                 ("placement", &it["placement"]),
                 ("reason", &it["result"]["reason"]),
-                ("reclaimed", &it["reclaimed"]),
+                ("reclaimed", &it["reclaimed"][0]),
             ]
         });
         for (name, value) in facts.chain([("kept", &shown["promise"]["kept"])]) {
@@ -155,4 +175,5 @@ fn summarise(ended: &[(Job, Value)]) {
     }
     let tasks: u32 = ended.iter().map(|(job, _)| job.tasks).sum();
     println!("{} jobs of {tasks} tasks succeeded: {counts:#?}", ended.len());
+    counts
 }
