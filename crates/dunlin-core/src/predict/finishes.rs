@@ -83,6 +83,10 @@ impl FinishForecast {
         Self { pools: total.amounts_of(&total).enumerate().map(pool).collect(), total }
     }
 
+    pub(crate) fn has_seat_for(&self, request: &Resources) -> bool {
+        request.times(1).times_in(&self.total) > 0
+    }
+
     /// Returns when the last task ends. An array goes in shrinking batches, so that the cost
     /// follows the logarithm of its length.
     pub(crate) fn place(&mut self, demand: WaitingTasks) -> Instant {

@@ -1,7 +1,7 @@
 //! What is learned from history, what owners are told, and what the policies do with it.
 
 use dunlin_core::{
-    Affinity, Basis, Bid, Dependency, Features, JobId, JobSpec, Named, NoEstimate, Placement,
+    Affinity, Basis, Bid, Card, Dependency, Features, JobId, JobSpec, Named, NoEstimate, Placement,
     Policy, Prediction, Resources,
 };
 use dunlin_sim::cluster::Cluster;
@@ -167,5 +167,23 @@ fn a_job_that_needs_a_label_waits_for_the_workers_that_have_it() {
     let mut cluster = Cluster::new(under(Policy::Easy), &[in_rack("a"), in_rack("b")]);
     let jobs =
         [(); 3].map(|()| cluster.add(limited(60.0, JobSpec::new(1, in_rack("a"))), takes(59.0)));
+    assert_eq!(jobs.map(|job| left(&cluster, job)), [60, 120, 180].map(Ok));
+}
+
+#[test]
+fn a_job_that_needs_a_model_of_gpu_waits_for_the_cards_of_that_model() {
+    let card = |model: &str| Card { model: model.into(), ..Card::default() };
+    let with = |gpus, affinity| Resources {
+        gpus,
+        named: Named::new([], affinity),
+        ..Resources::cpus(gpus)
+    };
+    let mixed = with(2, Affinity { cards: vec![card("t4"), card("a100")], ..Affinity::default() });
+    let request = with(1, Affinity { needs: Some(card("a100")), ..Affinity::default() });
+    let mut cluster = Cluster::new(under(Policy::Easy), &[mixed]);
+    let jobs =
+        [(); 3].map(|()| cluster.add(limited(60.0, JobSpec::new(1, request.clone())), takes(59.0)));
+    // The node says which cards are taken.
+    cluster.run_for(secs(0.1));
     assert_eq!(jobs.map(|job| left(&cluster, job)), [60, 120, 180].map(Ok));
 }

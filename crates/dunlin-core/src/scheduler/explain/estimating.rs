@@ -20,6 +20,8 @@ use crate::{Affinity, Basis, Instant, JobId, Margin, Prediction, Resources, WEIG
 const SHELF_LIFE_PER_JOB: Duration = Duration::from_micros(100);
 /// For starting a process, and for a busy machine.
 const SLACK: Duration = Duration::from_millis(500);
+/// Each costs a pass over the workers. Jobs with yet other needs are taken to suit any worker.
+const MOST_AFFINITIES: usize = 100;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Estimate {
@@ -142,19 +144,16 @@ impl Scheduler {
         known.unwrap_or_else(|| self.append(now, projection, job, &ends, lengths)).max(running)
     }
 
-    /// Of the open workers that are `wanted`.
-    fn occupancy(
-        &self,
-        now: Instant,
-        lengths: Lengths,
-        wanted: impl Fn(&Worker) -> bool,
-    ) -> Occupancy {
+    /// Of the open workers, and their cards, that would do for a task with this affinity.
+    fn occupancy(&self, now: Instant, lengths: Lengths, affinity: &Affinity) -> Occupancy {
         let Occupancy { mut total, mut held, mut ends } = Occupancy::default();
-        for worker in self.workers.iter().filter(|worker| worker.is_open() && wanted(worker)) {
+        let suits = |it: &Worker| affinity.could_use(it.capacity.named.affinity());
+        for worker in self.workers.iter().filter(|worker| worker.is_open() && suits(worker)) {
             let mut capacity = worker.capacity.clone();
             if self.has_gpu_reserve() {
                 capacity.named.set_long_gpus(Some(capacity.gpus - capacity.gpu_reserve()));
             }
+            capacity.gpus = capacity.gpus.min(affinity.usable_cards(capacity.named.affinity()));
             total += &capacity;
             for going in self.going_on(now, worker) {
                 let end = self.end_of(now, going, lengths);
@@ -169,7 +168,7 @@ impl Scheduler {
     }
 
     fn work_out(&self, now: Instant, lengths: Lengths) -> Projection {
-        let Occupancy { total, held, ends } = self.occupancy(now, lengths, |_| true);
+        let Occupancy { total, held, ends } = self.occupancy(now, lengths, &Affinity::default());
         let mut projection = Projection {
             good_until: now + SHELF_LIFE_PER_JOB * (self.jobs.len() + held.len()) as u32,
             on_top: (self.auto.is_some() && !self.planned.is_empty()).then(|| {
@@ -241,17 +240,7 @@ impl Scheduler {
             max_running: job.spec.max_running,
             running,
         };
-        let affinity = demand.request.named.affinity();
-        let among_suitable = affinity.is_choosy().then(|| {
-            let forecast = among_suitable
-                .entry(Affinity { user: None, ..affinity.clone() })
-                .or_insert_with_key(|affinity| {
-                    let suits = |it: &Worker| affinity.could_use(it.capacity.named.affinity());
-                    let Occupancy { total, held, .. } = self.occupancy(now, lengths, suits);
-                    FinishForecast::new(now, total, &held)
-                });
-            forecast.place(demand)
-        });
+        let suitable = self.forecast_among_suitable(now, among_suitable, demand.request, lengths);
 
         let sooner = on_top.as_mut().filter(|_| job.is_planned).map(|it| it.place(demand));
         let reserved = in_reserve
@@ -259,12 +248,29 @@ impl Scheduler {
             .filter(|_| self.has_reserve_for(job))
             .map(|it| it.place(WaitingTasks { request: &gpus(demand.request.gpus), ..demand }));
         // A job that no worker suits holds up no other.
-        let in_turn = match among_suitable {
-            Some(Instant::NEVER) => Instant::NEVER,
-            least => forecast.place(demand).max(least.unwrap_or_default()),
+        let in_turn = match suitable {
+            Some(suitable) if !suitable.has_seat_for(demand.request) => Instant::NEVER,
+            Some(suitable) => suitable.place(demand).max(forecast.place(demand)),
+            None => forecast.place(demand),
         };
         let finish = sooner.into_iter().chain(reserved).fold(in_turn, Instant::min);
         *finishes.entry(job.id).or_insert(running.iter().copied().fold(finish, Instant::max))
+    }
+
+    fn forecast_among_suitable<'a>(
+        &self,
+        now: Instant,
+        known: &'a mut FxHashMap<Affinity, FinishForecast>,
+        request: &Resources,
+        lengths: Lengths,
+    ) -> Option<&'a mut FinishForecast> {
+        let affinity = Some(request.named.affinity()).filter(|it| it.is_choosy())?;
+        let affinity = Affinity { user: None, ..affinity.clone() };
+        if !known.contains_key(&affinity) && known.len() < MOST_AFFINITIES {
+            let Occupancy { total, held, .. } = self.occupancy(now, lengths, &affinity);
+            known.insert(affinity.clone(), FinishForecast::new(now, total, &held));
+        }
+        known.get_mut(&affinity)
     }
 
     fn running_ends(&self, now: Instant, job: &LiveJob, lengths: Lengths) -> Vec<Instant> {
