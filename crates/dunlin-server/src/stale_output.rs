@@ -29,22 +29,29 @@ pub(crate) fn set_aside_after(home: &Home, last: JobId) {
 
 /// Removes the output of jobs that were on record, and are no longer.
 pub(crate) async fn remove_forgotten(engine: Engine, home: Home) -> Option<()> {
-    // A job that is newer may be a dispatcher's, which has yet to commit it.
-    let is_settled = |dir: &Path| {
-        dir.metadata().ok()?.modified().ok()?.elapsed().ok().filter(|age| *age > SETTLED)
-    };
-    let old = move || Vec::from_iter(jobs(&home).filter(|(_, dir)| is_settled(dir).is_some()));
-    for dirs in spawn_blocking(old).await.ok()?.chunks(JOBS_AT_ONCE) {
+    let mut rest = jobs(&home);
+    loop {
+        let next = move || (Vec::from_iter(rest.by_ref().take(JOBS_AT_ONCE)), rest);
+        let mut dirs;
+        (dirs, rest) = spawn_blocking(next).await.ok()?;
+        if dirs.is_empty() {
+            return Some(());
+        }
         let ids: Vec<_> = dirs.iter().map(|(id, _)| *id).collect();
         let look = move |state: &State| {
             Ok((state.store.last_job_id()?, state.store.may_have_failed(&ids)?))
         };
-        let (last, on_record) = engine.peek_throttled(look).await.ok()?;
-        for (_, dir) in dirs.iter().filter(|(id, _)| *id <= last && !on_record.contains_key(id)) {
-            tokio::fs::remove_dir_all(dir).await.ok();
-        }
+        let (last, on_record) = engine.peek(look).await.ok()?;
+        dirs.retain(|(id, _)| *id <= last && !on_record.contains_key(id));
+        let remove = move || dirs.iter().for_each(|(_, dir)| drop(remove_if_settled(dir)));
+        spawn_blocking(remove).await.ok()?;
     }
-    Some(())
+}
+
+/// A job that is newer may be a dispatcher's, which has yet to commit it.
+fn remove_if_settled(dir: &Path) -> io::Result<()> {
+    let is_settled = dir.metadata()?.modified()?.elapsed().is_ok_and(|age| age > SETTLED);
+    if is_settled { fs::remove_dir_all(dir) } else { Ok(()) }
 }
 
 fn jobs(home: &Home) -> impl Iterator<Item = (JobId, PathBuf)> + use<> {
@@ -79,4 +86,23 @@ fn of_sqlite(home: &Home) -> PathBuf {
 /// The home's output is of this cluster's jobs.
 pub(crate) fn hand_to(home: &Home, cluster: &Credentials) -> io::Result<()> {
     fs::write(home.postgres_marker(), &cluster.certificate)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::SystemTime;
+
+    use super::*;
+
+    #[test]
+    fn output_stays_until_it_has_settled() {
+        let dir = tempfile::tempdir().unwrap();
+        fs::write(dir.path().join("1"), "hello").unwrap();
+        remove_if_settled(dir.path()).unwrap();
+        assert!(dir.path().exists());
+
+        fs::File::open(dir.path()).unwrap().set_modified(SystemTime::now() - 2 * SETTLED).unwrap();
+        remove_if_settled(dir.path()).unwrap();
+        assert!(!dir.path().exists());
+    }
 }

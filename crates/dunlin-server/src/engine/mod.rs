@@ -16,10 +16,10 @@ use std::sync::Arc;
 
 use dunlin_api::{ApiError, ErrorKind};
 use dunlin_core::FitRequest;
-use tokio::sync::{Mutex, broadcast, mpsc, oneshot, watch};
-use tokio::time::Instant;
+use tokio::sync::{broadcast, mpsc, oneshot, watch};
 
 use self::committer::Committer;
+use self::throttle::Throttle;
 use crate::state::{Fault, News, State};
 use crate::store;
 
@@ -42,7 +42,9 @@ pub(crate) struct Engine {
     /// Of each commit.
     pub(crate) news: broadcast::Sender<Arc<News>>,
     pub(crate) phase: watch::Sender<Phase>,
-    next_throttled: Arc<Mutex<Instant>>,
+    pub(crate) views: Throttle,
+    /// Its own, since one can take seconds, and metrics should not wait that off.
+    pub(crate) reports: Throttle,
 }
 
 impl Engine {
@@ -52,7 +54,8 @@ impl Engine {
             inbox,
             news: broadcast::Sender::new(256),
             phase: watch::Sender::new(Phase::Starting),
-            next_throttled: Mutex::new(Instant::now()).into(),
+            views: Throttle::new(),
+            reports: Throttle::new(),
         };
         tokio::spawn(Committer::new(state, engine.clone()).run(inputs));
         engine

@@ -1,9 +1,11 @@
 //! Reads that look at the whole cluster, and that pages and monitors repeat for ever. However many
 //! ask, together they get a share of the server's time, and scheduling keeps the rest.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use dunlin_api::ApiError;
+use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep_until};
 
 use super::{Engine, only_if_active};
@@ -14,19 +16,31 @@ const ONE_PART_IN: u32 = 4;
 /// had a long queue's estimates worked out again.
 const CREDIT: Duration = Duration::from_secs(3);
 
+/// When the next read of one kind may begin.
+#[derive(Clone)]
+pub(crate) struct Throttle(Arc<Mutex<Instant>>);
+
+impl Throttle {
+    pub(super) fn new() -> Self {
+        Self(Mutex::new(Instant::now()).into())
+    }
+}
+
 impl Engine {
     pub(crate) async fn read_throttled<T: Send + 'static>(
         &self,
+        throttle: &Throttle,
         query: impl FnOnce(&State) -> Result<T, Fault> + Send + 'static,
     ) -> Result<T, ApiError> {
-        self.peek_throttled(only_if_active(query)).await
+        self.peek_throttled(throttle, only_if_active(query)).await
     }
 
     pub(crate) async fn peek_throttled<T: Send + 'static>(
         &self,
+        throttle: &Throttle,
         query: impl FnOnce(&State) -> Result<T, Fault> + Send + 'static,
     ) -> Result<T, ApiError> {
-        let mut next = self.next_throttled.clone().lock_owned().await;
+        let mut next = throttle.0.clone().lock_owned().await;
         sleep_until(*next).await;
         // It is charged for on the engine's side, since the client may have given up.
         self.peek(move |state| {

@@ -30,7 +30,7 @@ pub(super) async fn report(
     Shared(engine): Shared<Engine>,
     Query(query): Query<ReportQuery>,
 ) -> Reply<Report> {
-    Ok(Json(engine.read_throttled(move |state| state.report(query)).await?))
+    Ok(Json(engine.read_throttled(&engine.reports, move |state| state.report(query)).await?))
 }
 
 /// Stop the active server or, on a standby's socket, that one. For administrators.

@@ -9,9 +9,9 @@ mod monitoring;
 mod net;
 mod overview;
 mod pools;
-pub(crate) mod tokens;
+mod tokens;
 mod tunnels;
-pub(crate) mod waiting;
+mod waiting;
 
 use std::sync::LazyLock;
 

@@ -25,7 +25,7 @@ pub(super) fn probes() -> Router<Engine> {
 pub(super) async fn metrics(
     Shared(engine): Shared<Engine>,
 ) -> Result<impl IntoResponse, Rejection> {
-    let families = engine.peek_throttled(State::metrics).await?;
+    let families = engine.peek_throttled(&engine.views, State::metrics).await?;
     let text = prometheus::TextEncoder::new().encode_to_string(&families);
     Ok((
         [(CONTENT_TYPE, prometheus::TEXT_FORMAT)],

@@ -20,7 +20,7 @@ pub(super) async fn queue(
     Shared(engine): Shared<Engine>,
     Query(query): Query<QueueQuery>,
 ) -> Reply<QueuePage> {
-    Ok(Json(engine.read_throttled(move |state| state.queue(&query)).await?))
+    Ok(Json(engine.read_throttled(&engine.views, move |state| state.queue(&query)).await?))
 }
 
 /// Each user's share, quota, credits and promises.
@@ -29,7 +29,7 @@ pub(super) async fn users(
     Shared(engine): Shared<Engine>,
     Extension(caller): Extension<Caller>,
 ) -> Reply<Vec<UserInfo>> {
-    Ok(Json(engine.read_throttled(move |state| state.users(&caller)).await?))
+    Ok(Json(engine.read_throttled(&engine.views, move |state| state.users(&caller)).await?))
 }
 
 /// What has run on each of a page of 16 workers, up to now.
@@ -38,5 +38,5 @@ pub(super) async fn timeline(
     Shared(engine): Shared<Engine>,
     Query(query): Query<TimelineQuery>,
 ) -> Reply<Timeline> {
-    Ok(Json(engine.read_throttled(move |state| state.timeline(&query)).await?))
+    Ok(Json(engine.read_throttled(&engine.views, move |state| state.timeline(&query)).await?))
 }

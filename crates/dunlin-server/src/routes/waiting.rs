@@ -10,7 +10,7 @@ use tokio::sync::broadcast;
 use crate::engine::{Engine, Phase, stopping};
 use crate::state::News;
 
-pub(crate) struct Watch<'a> {
+pub(super) struct Watch<'a> {
     engine: &'a Engine,
     news: broadcast::Receiver<Arc<News>>,
     wait: Duration,
@@ -18,7 +18,7 @@ pub(crate) struct Watch<'a> {
 
 impl<'a> Watch<'a> {
     /// Begin before looking at the job, so that no end can fall between the two.
-    pub(crate) fn begin(engine: &'a Engine, query: JobQuery) -> Result<Self, ApiError> {
+    pub(super) fn begin(engine: &'a Engine, query: JobQuery) -> Result<Self, ApiError> {
         let wait = duration_from_seconds(query.wait.unwrap_or(0.0));
         let wait =
             wait.ok_or_else(|| ErrorKind::Invalid.because("wait must be from 0 to 100 years"))?;
@@ -26,7 +26,7 @@ impl<'a> Watch<'a> {
     }
 
     /// The job at its end or after the wait. `None` if there was nothing to wait for.
-    pub(crate) async fn until_end(self, job: &Job) -> Result<Option<Job>, ApiError> {
+    pub(super) async fn until_end(self, job: &Job) -> Result<Option<Job>, ApiError> {
         let (Self { engine, mut news, wait }, id) = (self, job.id);
         if job.state.has_ended() || wait.is_zero() {
             return Ok(None);
