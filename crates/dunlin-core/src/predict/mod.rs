@@ -6,7 +6,7 @@
 
 mod class;
 mod features;
-pub(crate) mod finishes;
+mod finishes;
 mod fitting;
 mod gp;
 mod history;

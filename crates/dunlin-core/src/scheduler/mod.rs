@@ -6,12 +6,12 @@
 
 mod cache_hints;
 mod dispatchers;
-pub(crate) mod explain;
-pub(crate) mod jobs;
+mod explain;
+mod jobs;
 mod learning;
 mod network;
-pub(crate) mod placement;
-pub(crate) mod promises;
+mod placement;
+mod promises;
 mod workers;
 
 use std::cell::RefCell;

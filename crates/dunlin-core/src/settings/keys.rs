@@ -153,7 +153,6 @@ impl Settings {
             "log.format" => self.log.format = variant(value)?,
             "log.level" => self.log.level = variant(value)?,
             "mrm.pricing" => self.pricing = value.parse()?,
-
             "notify.command" => self.notify_command = Some(value.into()),
             "overcommit.enabled" => self.overcommit.enabled = value.parse()?,
             "overcommit.fraction" => self.overcommit.fraction = value.parse()?,
@@ -217,7 +216,7 @@ impl Settings {
             _ if let Some(key) = key.strip_prefix("net.") => return self.net.set(key, value),
             _ if let Some(name) = key.strip_prefix("worker.resources.") => {
                 let count: u32 = value.parse().map_err(not_a_count)?;
-                self.worker.resources.insert(word(name)?, count.into());
+                self.worker.resources.insert(name.into(), count.into());
             }
             _ if let Some(name) = key.strip_prefix("worker.labels.") => {
                 self.worker.labels.insert(word(name)?, word(value)?);

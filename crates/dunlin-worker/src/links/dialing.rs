@@ -138,10 +138,8 @@ impl Route {
 
     fn learn(&mut self, address: String) {
         let place = Place::Network(address);
-        match self.places.iter().position(|known| *known == place) {
-            Some(at) if at < self.given => {}
-            Some(at) => self.places[at..].rotate_left(1),
-            None => self.places.push(place),
+        if !self.places.contains(&place) {
+            self.places.push(place);
         }
         if self.places.len() > self.given + MOST_LEARNED {
             self.places.remove(self.given);
@@ -237,4 +235,18 @@ async fn relay(
         Ok(())
     };
     tokio::select! { relayed = relayed => relayed, _ = let_go => Ok(()) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_route_forgets_the_oldest_address_that_it_learned_and_none_that_it_was_given() {
+        let place = |number: usize| Place::Network(number.to_string());
+        let mut route = Route::new(vec![place(0)], None);
+        (0..=MOST_LEARNED + 1).chain([0, 5]).for_each(|number| route.learn(number.to_string()));
+        let kept = [0].into_iter().chain(2..=MOST_LEARNED + 1);
+        assert!(route.places.into_iter().eq(kept.map(place)));
+    }
 }

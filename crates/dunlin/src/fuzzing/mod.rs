@@ -1,5 +1,6 @@
-//! Seeded fuzzing of the parsers that we wrote. None may panic, hang or take much memory, whatever
-//! it is given. `DUNLIN_FUZZ=100` tries a hundred times as many inputs.
+//! Seeded fuzzing of the parsers that we wrote. Valid inputs are mutated at random, with no
+//! guide from coverage, and no parser may panic, hang or take much memory. `DUNLIN_FUZZ=100` tries
+//! a hundred times as many.
 //!
 //! Private parsers are fuzzed by their own modules' tests, and the other crates' here.
 

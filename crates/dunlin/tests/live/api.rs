@@ -44,6 +44,7 @@ fn every_refusal_is_json_with_a_kind() {
             400,
             "invalid",
         ),
+        ("POST /v1/tokens", " ".repeat((4 << 20) + 1), 413, "invalid"),
         ("GET /v1/jobs/1?wait=-1", String::new(), 400, "invalid"),
         ("GET /v1/jobs?limit=many", String::new(), 400, "invalid"),
         ("GET /v2/jobs", String::new(), 404, "not-found"),

@@ -1,8 +1,8 @@
-//! The manual's examples work as they are printed. Each page's `sh` blocks are run in order, in a
-//! sandbox with the files and programs that they name, from `props.sh`.
+//! The manual's examples. Each page's `sh` blocks are run in order, in a sandbox with the files and
+//! programs that they name, from `props.sh`, and must succeed. What they print is not compared.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use dunlin_core::Settings;
 use dunlin_core::net::Declaration;
@@ -45,10 +45,13 @@ const NOT_RUN: [&str; 21] = [
 /// Those of the clients are followed in `slurm::clients`, and a cluster is made in `cluster`.
 const NOT_RUN_AT_ALL: [&str; 2] = ["cluster.md", "pools.md:0"];
 
+fn files_in(dirs: &[&str]) -> impl Iterator<Item = PathBuf> {
+    let entries = dirs.iter().flat_map(|dir| fs::read_dir(Path::new(ROOT).join(dir)).unwrap());
+    entries.map(|entry| entry.unwrap().path()).filter(|it| it.extension() == Some("md".as_ref()))
+}
+
 fn pages() -> impl Iterator<Item = (String, String)> {
-    let docs = fs::read_dir(format!("{ROOT}/docs")).unwrap().map(|entry| entry.unwrap().path());
-    let pages = docs.chain([Path::new(ROOT).join("README.md")]);
-    pages.filter(|path| path.extension() == Some("md".as_ref())).map(|path| {
+    files_in(&["", "docs"]).map(|path| {
         (path.file_name().unwrap().display().to_string(), fs::read_to_string(path).unwrap())
     })
 }
@@ -119,19 +122,19 @@ fn every_link_leads_to_a_file_and_a_heading() {
         let words = heading.trim_start_matches(['#', ' ']).to_lowercase().replace(' ', "-");
         words.replace(|c: char| !c.is_alphanumeric() && c != '-', "")
     };
-    for (name, page) in pages() {
-        let dir = Path::new(ROOT).join(if name == "README.md" { "" } else { "docs" });
+    for own in files_in(&["", "docs", "docs/clients"]) {
+        let page = fs::read_to_string(&own).unwrap();
         let targets = page.split("](").skip(1).filter_map(|rest| Some(rest.split_once(')')?.0));
         for target in targets.filter(|target| !target.starts_with("http")) {
             let (file, heading) = target.split_once('#').unwrap_or((target, ""));
-            let path = dir.join(if file.is_empty() { &name } else { file });
+            let path = if file.is_empty() { own.clone() } else { own.with_file_name(file) };
             let has_heading = || {
                 fs::read_to_string(&path)
                     .unwrap()
                     .lines()
                     .any(|it| it.starts_with('#') && anchor(it) == heading)
             };
-            assert!(path.exists() && (heading.is_empty() || has_heading()), "{name}: {target}");
+            assert!(path.exists() && (heading.is_empty() || has_heading()), "{own:?}: {target}");
         }
     }
 }
