@@ -209,7 +209,8 @@ pub struct Attempt {
     pub using: Option<Size>,
     /// For how long it yielded in all. Null while it runs.
     pub yielded: Option<f64>,
-    /// Whether it has ended, and no other attempt of its task has followed or will.
+    /// Whether it has ended, and no other attempt of its task has followed or is due. A retry, or
+    /// the next round of a gang, can still bring one.
     pub is_last: bool,
     /// The files on the server. Null if it is known that there is none.
     #[schema(value_type = Option<String>)]

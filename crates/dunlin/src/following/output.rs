@@ -62,8 +62,8 @@ pub(crate) struct Follower {
     /// Whether to pass over attempts that another has followed.
     latest_only: bool,
     next: Cursor,
-    /// The next attempt of each failed task that was passed, since `retry` may yet revive it.
-    passed_failures: BTreeMap<u32, u32>,
+    /// The next attempt of each task that was passed, but that `retry` or its gang may yet revive.
+    revivable: BTreeMap<u32, u32>,
     progress: Progress,
     printed: bool,
     mid_line: bool,
@@ -83,7 +83,7 @@ impl Follower {
             only_task,
             latest_only,
             next: Cursor::default(),
-            passed_failures: BTreeMap::new(),
+            revivable: BTreeMap::new(),
             progress: Progress::new(),
             printed: false,
             mid_line: false,
@@ -109,7 +109,7 @@ impl Follower {
             let has_ended = job.state.has_ended();
             let task_has_ended = self.catch_up(session, &job, !has_ended).await?;
             if has_ended || task_has_ended {
-                self.revisit_failures(session, &job).await?;
+                self.print_revived(session, &job).await?;
                 return Ok(job);
             }
             self.latest_only = false;
@@ -193,27 +193,22 @@ impl Follower {
         } else {
             Cursor { index, attempt }
         };
-        let has_failed =
-            latest.is_last && latest.result.as_ref().is_some_and(|end| end.exit_code != Some(0));
-        if has_failed && !job.state.has_ended() {
-            self.passed_failures.insert(index, attempt);
+        let has_failed = latest.result.as_ref().is_some_and(|end| end.exit_code != Some(0));
+        if latest.is_last && (has_failed || job.submission.gang) && !job.state.has_ended() {
+            self.revivable.insert(index, attempt);
         }
         Ok(())
     }
 
-    async fn revisit_failures(&mut self, session: &mut Session, job: &Job) -> anyhow::Result<()> {
-        while let Some(&first) = self.passed_failures.keys().next() {
+    async fn print_revived(&mut self, session: &mut Session, job: &Job) -> anyhow::Result<()> {
+        while let Some(&first) = self.revivable.keys().next() {
             let query = AttemptsQuery { from_index: Some(first), ..AttemptsQuery::default() };
             for attempt in session.attempts(job.id, query).await? {
-                if self
-                    .passed_failures
-                    .get(&attempt.index)
-                    .is_some_and(|next| attempt.attempt >= *next)
-                {
+                if self.revivable.get(&attempt.index).is_some_and(|next| attempt.attempt >= *next) {
                     self.print_attempt(session, job, &attempt).await?;
                 }
             }
-            self.passed_failures = self.passed_failures.split_off(&(first + ListQuery::PAGE));
+            self.revivable = self.revivable.split_off(&(first + ListQuery::PAGE));
         }
         Ok(())
     }

@@ -30,6 +30,22 @@ fn logs_follow_a_task_as_it_writes() {
 }
 
 #[test]
+fn run_prints_the_next_round_of_a_gangs_task_that_had_succeeded() {
+    let lab = Sandbox::new();
+    let script = format!(
+        "echo $DUNLIN_RANK.$DUNLIN_ATTEMPT; [ $DUNLIN_RANK.$DUNLIN_ATTEMPT != 1.1 ] || {{ {UNTIL_GO}; false; }}"
+    );
+    let mut run = lab.script("run --gang --array 1-2 --retries 1", &script).spawn().unwrap();
+    let mut lines = BufReader::new(run.stdout.take().unwrap()).lines().map(Result::unwrap);
+    assert_eq!(lines.by_ref().take(2).collect::<Vec<_>>(), ["0.1", "1.1"]);
+    lab.write("go", "");
+    let mut rest: Vec<_> = lines.collect();
+    rest.sort();
+    assert_eq!(rest, ["0.2", "1.2"]);
+    finish(run).succeeds();
+}
+
+#[test]
 fn a_long_array_prints_every_task_once_and_in_order() {
     let expected: String = (1..=1500).map(|task| format!("{task}\n")).collect();
     assert_eq!(Sandbox::new().dunlin("run --array 1-1500 -- echo {}").succeeds(), expected);
