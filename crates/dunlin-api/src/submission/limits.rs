@@ -223,7 +223,7 @@ impl Submission {
         require!(
             self.notify.is_empty()
                 || self.env.get(NOTIFY_VARIABLE).is_some_and(|it| !it.trim().is_empty()),
-            "there is no command to notify you with; set notify.command in your dunlin.toml, or {NOTIFY_VARIABLE}"
+            "there is no command to notify you with; put one in the job's {NOTIFY_VARIABLE} variable"
         );
         Ok(())
     }

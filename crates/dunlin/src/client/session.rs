@@ -194,10 +194,13 @@ async fn dial_any(addresses: &[String], token: &Token) -> anyhow::Result<Client>
 
 async fn running_server(home: &Home) -> anyhow::Result<Client> {
     let absence = || {
-        let more = if has_worker(home) {
-            ", but its worker is; `dunlin list` starts a server for it"
-        } else {
-            ""
+        let more = match (has_worker(home), home.postgres_marker().exists()) {
+            (false, _) => String::new(),
+            (true, false) => ", but its worker is; `dunlin list` starts a server for it".into(),
+            (true, true) => format!(
+                ", but its worker is; start `dunlin server` again, or send SIGTERM to the id in {}",
+                home.worker_pid().display()
+            ),
         };
         anyhow!("no server is running in {}{more}", home.dir().display()).context(NoServer)
     };

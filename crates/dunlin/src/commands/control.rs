@@ -37,8 +37,11 @@ pub(super) async fn cancel(ManyJobs { jobs, format }: ManyJobs) -> anyhow::Resul
                 "job {} has had SIGTERM, and is killed if it outlasts its grace",
                 job.id
             ));
-        } else if job.state != JobState::Cancelled && ids.len() == 1 {
-            warn(&format!("job {} had already {}", job.id, job.state));
+        } else if job.state != JobState::Cancelled {
+            batch.unchanged += 1;
+            if ids.len() == 1 {
+                warn(&format!("job {} had already {}", job.id, job.state));
+            }
         }
     }
     batch.report(format, "cancelled")
@@ -128,6 +131,8 @@ async fn existing(jobs: &[Selection], session: &mut Session) -> anyhow::Result<V
 /// One request for each of several jobs. A job that is missing or refuses doesn't stop the rest.
 struct Batch {
     done: Vec<Job>,
+    /// How many of those the request did nothing to.
+    unchanged: usize,
     refusals: Vec<anyhow::Error>,
 }
 
@@ -137,7 +142,7 @@ impl Batch {
         ids: impl IntoIterator<Item = &JobId>,
         request: impl AsyncFn(&mut Client, JobRef) -> Result<Job, ClientError>,
     ) -> anyhow::Result<Self> {
-        let mut batch = Self { done: Vec::new(), refusals: Vec::new() };
+        let mut batch = Self { done: Vec::new(), unchanged: 0, refusals: Vec::new() };
         let is_about_the_job = |error: &ApiError| {
             matches!(error.kind, ErrorKind::NotFound | ErrorKind::Refused | ErrorKind::Forbidden)
         };
@@ -158,7 +163,7 @@ impl Batch {
         if format.json {
             print_json(&self.done)?;
         }
-        let (done, all) = (self.done.len(), self.done.len() + self.refusals.len());
+        let (done, all) = (self.done.len() - self.unchanged, self.done.len() + self.refusals.len());
         match self.refusals.pop() {
             None => Ok(()),
             Some(error) if all == 1 => Err(error),

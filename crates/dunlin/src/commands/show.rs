@@ -33,10 +33,9 @@ pub(super) async fn show(OneJob { job, format }: OneJob, task: Option<u64>) -> a
 
     let mut facts = facts(&job);
     if job.tasks.queued > 0 {
-        facts.push((
-            "waiting",
-            session.call(async |client| client.why(job.id.into()).await).await?.message,
-        ));
+        let why = session.call(async |client| client.why(job.id.into()).await).await?;
+        // It may have started since it was looked at.
+        facts.extend((why.cause != "running").then_some(("waiting", why.message)));
     }
     print_table(facts.into_iter().map(|(label, value)| [label.into(), value]))?;
     if !attempts.is_empty() {

@@ -22,6 +22,7 @@ fn cancel_ends_what_runs_and_what_waits_and_retry_brings_both_back() {
     lab.write("go", "");
     lab.dunlin("retry 1").succeeds();
     assert_eq!(lab.reaches(job, "succeeded")["tasks"]["succeeded"], 5);
+    lab.dunlin("cancel 1 2").fails(2, "cancelled 0 of 2 jobs");
 }
 
 #[test]

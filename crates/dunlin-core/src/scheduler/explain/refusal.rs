@@ -26,7 +26,7 @@ pub enum Refusal {
     NoSuchLabels(String),
     #[error("each task asks for {shortfall}, which no one worker has; they have {known}")]
     NoSuchCards { shortfall: Shortfall, known: String },
-    #[error("{worker}, the largest worker, has {available} GPUs outside its reserve for short jobs; lower --gpus, or give --preemptible or a --time of at most {}", show_duration(*short))]
+    #[error("{worker}, the largest worker, has only {available} of its GPUs outside the reserve for short jobs; lower --gpus, or give --preemptible or a --time of at most {}", show_duration(*short))]
     NeedsReserve { worker: String, available: u64, short: Duration },
     #[error("GPUs are kept for this job because it is short, so its time limit can't pass gpu.short, which is {}", show_duration(*.0))]
     OutgrowsReserve(Duration),

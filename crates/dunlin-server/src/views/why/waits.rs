@@ -198,9 +198,13 @@ impl<'a> Waiter<'a> {
                 let short = show_duration(scheduler.rules().gpu.short);
                 return format!("wait for job {holder}, or submit again with --preemptible or a --time of at most {short}");
             }
-            let option = shortfall.option_and_setting().0;
-            let pass = if is_ranked && before > 0 { " or a higher --priority" } else { "" };
-            format!("wait for job {holder} or cancel it, or submit again with a lower {option}{pass}")
+            let is_least = matches!(shortfall, Shortfall::Gpus { wanted: 1, .. });
+            let lower = (!is_least).then(|| format!("a lower {}", shortfall.option_and_setting().0));
+            let higher = (is_ranked && before > 0).then(|| "a higher --priority".into());
+            match Vec::from_iter(lower.into_iter().chain(higher)).join(" or ").as_str() {
+                "" => format!("wait for job {holder} or cancel it"),
+                change => format!("wait for job {holder} or cancel it, or submit again with {change}"),
+            }
         });
         because("resources", message).remedy(remedy).blocked_by(holder)
     }
