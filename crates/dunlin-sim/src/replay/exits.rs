@@ -9,6 +9,8 @@ use dunlin_core::{AttemptId, Instant, JobId, TaskIndex};
 
 /// A bucket this small is sorted, rather than split.
 const MOST_SORTED: usize = 64;
+/// Or else each of the high buckets would keep room for all the running tasks.
+const KEPT_CAPACITY: usize = 8 * MOST_SORTED;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Exit {
@@ -95,6 +97,7 @@ impl Exits {
         if first > 0 {
             let mut split = std::mem::take(&mut self.buckets[first]);
             split.drain(..).for_each(|exit| self.file(exit));
+            split.shrink_to(KEPT_CAPACITY);
             self.buckets[first] = split;
         }
         for (bit, bucket) in self.buckets[..=first].iter_mut().enumerate() {
