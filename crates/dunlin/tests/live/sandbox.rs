@@ -56,11 +56,9 @@ impl Sandbox {
     }
 
     pub(crate) fn with(settings: &str) -> Self {
-        let binary =
-            std::env::var_os("DUNLIN_BINARY").unwrap_or(env!("CARGO_BIN_EXE_dunlin").into());
         let store = std::env::var("DUNLIN_POSTGRES").ok().map(|server| new_database(&server));
         let sandbox =
-            Self { dir: TempDir::new().unwrap(), binary: binary.into(), user: None, store };
+            Self { dir: TempDir::new().unwrap(), binary: binary().into(), user: None, store };
         fs::create_dir(sandbox.home()).unwrap();
         sandbox.configure(settings);
         sandbox
@@ -294,4 +292,9 @@ pub(crate) fn is_alive(pid: Pid) -> bool {
 pub(crate) fn kill_9(pid: Pid) {
     kill(pid, Signal::SIGKILL).unwrap();
     eventually("it has died", || !is_alive(pid));
+}
+
+/// The one under test, which `DUNLIN_BINARY` can make another build.
+pub(crate) fn binary() -> String {
+    std::env::var("DUNLIN_BINARY").unwrap_or(env!("CARGO_BIN_EXE_dunlin").into())
 }

@@ -18,7 +18,7 @@ use nix::unistd::Pid;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::sandbox::{Finished, eventually, finish};
+use crate::sandbox::{Finished, binary, eventually, finish};
 
 pub(super) const ADA: u32 = 61_001;
 pub(super) const BOB: u32 = 61_002;
@@ -69,7 +69,7 @@ impl Site {
 
     pub(super) fn host(&self, name: &str) -> Host {
         self.hosts.update(|hosts| hosts + 1);
-        let (binary, switch) = (env!("CARGO_BIN_EXE_dunlin"), self.switch.pid());
+        let (binary, switch) = (binary(), self.switch.pid());
         let (ip, port) =
             (format!("10.77.0.{}", self.hosts.get()), format!("port{}", self.hosts.get()));
         let script = format!(
