@@ -74,8 +74,8 @@ impl State {
             Post::Server => {
                 let limited = self.settings.users.limited();
                 let terms = DispatcherRules {
-                    policy: self.settings.policy.to_string(),
-                    cutoff: self.settings.hawk.cutoff,
+                    policy: self.settings.rules.policy.to_string(),
+                    cutoff: self.settings.rules.hawk.cutoff,
                     limited: limited.map(|users| users.into_iter().map(|user| user.0).collect()),
                 };
                 self.store.take_server_seat(address, &Claim { terms, home: &self.own_worker })?

@@ -168,7 +168,7 @@ impl Sweep {
             if !trace.jobs.iter().any(|job| fleet.fit(job).is_some()) {
                 return Err(SweepError::NothingFits(variant.size));
             }
-            if watched_us / micros(variant.settings.overcommit.slot) > MAX_SAMPLES {
+            if watched_us / micros(variant.settings.rules.overcommit.slot) > MAX_SAMPLES {
                 return Err(SweepError::TooManySamples);
             }
             for policy in &self.policies {
@@ -191,7 +191,8 @@ impl Sweep {
         seed: u64,
         on_progress: &impl Fn(u64),
     ) -> Result<Run, SweepError> {
-        let (size, settings) = (variant.size, Settings { policy, ..variant.settings.clone() });
+        let (size, mut settings) = (variant.size, variant.settings.clone());
+        settings.rules.policy = policy;
         let (fleet, mut done) = (variant.fleet(), 0);
         let replayed = replay(trace, &fleet, &settings, seed, || {
             done += 1;
@@ -201,7 +202,7 @@ impl Sweep {
         })?;
         on_progress(done % PROGRESS_STEP);
 
-        let cutoff = self.cutoff.unwrap_or(settings.hawk.cutoff);
+        let cutoff = self.cutoff.unwrap_or(settings.rules.hawk.cutoff);
         Ok(Run {
             policy,
             seed,

@@ -193,7 +193,10 @@ impl Question {
             completion: Completion { all, short, long },
             wait: Distribution::of(ran().map(wait).collect()),
             short_gpu_wait: Distribution::of(
-                ran().filter(|(job, _)| is_for_reserve(job, self.settings.gpu)).map(wait).collect(),
+                ran()
+                    .filter(|(job, _)| is_for_reserve(job, self.settings.rules.gpu))
+                    .map(wait)
+                    .collect(),
             ),
             deadlines: judged.iter().filter(|(job, _)| job.details().deadline.is_some()).count(),
             deadlines_met: ran().filter(is_met).count(),

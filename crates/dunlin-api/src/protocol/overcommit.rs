@@ -89,7 +89,7 @@ mod tests {
     fn terms_and_verdicts_survive_the_wire() {
         let text =
             "[overcommit]\nenabled = true\nrisk = '1%'\npredictor = 'fraction+max'\nsigmas = 2.5";
-        let settings = Settings::from_toml(text).unwrap().overcommit;
+        let settings = Settings::from_toml(text).unwrap().rules.overcommit;
         let terms = Terms { settings, multiples: Both { cpu: Multiple(1), mem: Multiple(2) } };
         assert_eq!(decode_terms(encode_terms(terms)), Some(terms));
 

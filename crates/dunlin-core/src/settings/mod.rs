@@ -14,10 +14,7 @@ use serde::{Deserialize, Serialize};
 pub use self::keys::{SettingsError, bears_on_scheduling};
 pub use self::log::{LogFormat, LogLevel, LogSettings};
 pub use self::net::{NetSettings, Shaping};
-use crate::{
-    Allowances, Bytes, CreditSettings, GpuSettings, HawkSettings, MilliCpus, OvercommitSettings,
-    Policy, Pool, Rules, Share, TyrexSettings,
-};
+use crate::{Allowances, Bytes, MilliCpus, Pool, Rules, Share};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
@@ -26,15 +23,8 @@ pub struct Settings {
     /// A job is forgotten this long after its end, or once `history_jobs` have been submitted since.
     pub history_keep: Duration,
     pub history_jobs: u32,
-    pub policy: Policy,
-    pub express_share: Share,
-    pub by_size: bool,
-    pub hawk: HawkSettings,
-    pub tyrex: TyrexSettings,
-    pub pricing: bool,
-    pub credits: CreditSettings,
-    pub overcommit: OvercommitSettings,
-    pub gpu: GpuSettings,
+    /// As they were given. [`rules`](Self::rules) adds the seed and the lease.
+    pub rules: Rules,
     /// What `--notify` runs, with `sh`. It is read by the client, from its user's own file.
     pub notify_command: Option<String>,
     pub net: NetSettings,
@@ -141,18 +131,7 @@ pub struct WorkerSettings {
 
 impl Default for Settings {
     fn default() -> Self {
-        let Rules {
-            policy,
-            express_share,
-            by_size,
-            hawk,
-            tyrex,
-            pricing,
-            credits,
-            overcommit,
-            gpu,
-            ..
-        } = Rules::default();
+        let rules = Rules::default();
         Self {
             server: ServerSettings {
                 idle: Duration::from_secs(30 * 60),
@@ -169,15 +148,7 @@ impl Default for Settings {
             users: Allowances::default(),
             history_keep: Duration::from_secs(90 * 86_400),
             history_jobs: 1_000_000,
-            policy,
-            express_share,
-            by_size,
-            hawk,
-            tyrex,
-            pricing,
-            credits,
-            overcommit,
-            gpu,
+            rules,
             notify_command: None,
             net: NetSettings::default(),
             log: LogSettings::default(),
@@ -191,7 +162,7 @@ impl Default for Settings {
                 urgent: Share::default(),
                 patience: Duration::from_secs(86_400),
                 quote_all: false,
-                trim: overcommit.horizon,
+                trim: rules.overcommit.horizon,
                 checkpoint: Duration::from_secs(10),
                 pool: SimPool {
                     share: Share::default(),
@@ -222,31 +193,6 @@ impl Default for Settings {
 
 impl Settings {
     pub fn rules(&self, seed: u64) -> Rules {
-        let Self {
-            policy,
-            express_share,
-            by_size,
-            hawk,
-            tyrex,
-            pricing,
-            credits,
-            overcommit,
-            gpu,
-            ..
-        } = *self;
-        Rules {
-            policy,
-            express_share,
-            by_size,
-            hawk,
-            tyrex,
-            pricing,
-            credits,
-            overcommit,
-            gpu,
-            seed,
-            lease: self.worker.lease.unwrap_or(Rules::default().lease),
-            ..Rules::default()
-        }
+        Rules { seed, lease: self.worker.lease.unwrap_or(self.rules.lease), ..self.rules }
     }
 }

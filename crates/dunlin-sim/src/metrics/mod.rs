@@ -177,9 +177,11 @@ impl Metrics {
             urgent,
             tolerant,
             estimates: quote_all.then(|| Estimates::of(&stories)),
-            overcommit: replayed.usage.map(|it| Overcommit::of(it, settings.overcommit, makespan)),
+            overcommit: replayed
+                .usage
+                .map(|it| Overcommit::of(it, settings.rules.overcommit, makespan)),
             pool: replayed.pool.map(Borrowed::of),
-            gpus: Gpus::of(trace, fleet, replayed, settings.gpu, makespan),
+            gpus: Gpus::of(trace, fleet, replayed, settings.rules.gpu, makespan),
             prices: replayed.prices.clone(),
             kept_over_time: kept_over_time(&stories),
             variability: slowdown.p95.zip(slowdown.p50).map(|(p95, median)| p95 / median),

@@ -93,7 +93,7 @@ impl Study {
             return Err(SweepError::TooManyRuns.into());
         }
         let variants = Variant::overriding(vec![Variant::new(&self.settings)], &self.overrides)?;
-        for it in variants.iter().map(|variant| variant.settings.overcommit) {
+        for it in variants.iter().map(|variant| variant.settings.rules.overcommit) {
             let windows = [
                 ("overcommit.warm_up", it.warm_up),
                 ("overcommit.history", it.history),
@@ -116,7 +116,7 @@ impl Study {
     /// the machine at the place `shown` is kept over time.
     pub fn run(&self, file: &UsageFile, shown: Option<usize>) -> Result<Vec<PeakRun>, StudyError> {
         let mut runs = Vec::new();
-        let slot = |variant: &Variant| variant.settings.overcommit.slot;
+        let slot = |variant: &Variant| variant.settings.rules.overcommit.slot;
         for variants in self.variants()?.chunk_by(|a, b| slot(a) == slot(b)) {
             let slots = Slots::of(file, slot(&variants[0]));
             let plans =
@@ -144,7 +144,8 @@ impl Study {
         played: Played,
     ) -> PeakRun {
         let figures = |score: Score| Figures {
-            slots: (score.seconds / variant.settings.overcommit.slot.as_secs_f64()).round() as u64,
+            slots: (score.seconds / variant.settings.rules.overcommit.slot.as_secs_f64()).round()
+                as u64,
             violation_rate: score.violation_rate(),
             severity: score.severity(),
             savings: score.savings(),

@@ -43,7 +43,7 @@ pub(super) fn play(
 ) -> Played {
     let method = if let Predictor::Online(method) = predictor { method } else { Method::default() };
     let (span, trim) = (slots.span(), settings.sim.trim);
-    let settings = OvercommitSettings { predictor: method, ..settings.overcommit };
+    let settings = OvercommitSettings { predictor: method, ..settings.rules.overcommit };
     let mut calibration = Calibration::new(settings, Multiple::FIRST);
     let new_gauge = |_| (Forecaster::new(settings), Hindsight::new(settings.horizon));
     let mut gauges: Vec<_> = (0..machines).map(new_gauge).collect();

@@ -104,13 +104,13 @@ pub fn replay(
 /// Users never run out of credits, and nothing is learned that nothing would use.
 fn rules_for_replay(settings: &Settings, seed: u64, watches: bool) -> Rules {
     let SimSettings { estimates, quote_all, .. } = settings.sim;
-    let enabled = watches && settings.overcommit.enabled;
+    let enabled = watches && settings.rules.overcommit.enabled;
     Rules {
         credits: CreditSettings { rate: Some(Credits::MAX), cap: Some(Credits::MAX) },
-        learns: estimates == Estimates::Learned && (quote_all || settings.policy.predicts()),
+        learns: estimates == Estimates::Learned && (quote_all || settings.rules.policy.predicts()),
         announces: quote_all,
         watches,
-        overcommit: OvercommitSettings { enabled, ..settings.overcommit },
+        overcommit: OvercommitSettings { enabled, ..settings.rules.overcommit },
         ..settings.rules(seed)
     }
 }
@@ -151,8 +151,8 @@ impl<'a> Replay<'a> {
         let pool = pool_of(fleet, settings);
         let own = fleet.workers - pool.as_ref().map_or(0, |pool| pool.max);
         let has_promises = settings.sim.urgent != Share::default() || trace.has_deadlines();
-        let may_overbook =
-            scheduler.rules().has_express_lane() || settings.policy == Policy::Auto && has_promises;
+        let may_overbook = scheduler.rules().has_express_lane()
+            || settings.rules.policy == Policy::Auto && has_promises;
         Self {
             workers: Workers::join(origin, fleet, own, may_overbook, settings, &mut scheduler),
             longest_task: pool.as_ref().and_then(|pool| pool.stay).filter(|_| own == 0),
@@ -192,7 +192,7 @@ impl<'a> Replay<'a> {
         if let Some(engine) = &mut self.engine {
             engine.step(now, &mut self.workers);
         }
-        let (policy, minds_starts) = (self.settings.policy, self.scheduler.has_gpu_reserve());
+        let (policy, minds_starts) = (self.settings.rules.policy, self.scheduler.has_gpu_reserve());
         // As on a live worker, a start waits for company, where nothing hangs on it.
         let can_wait = |it: &Report| {
             matches!(it, Report::Started(_))

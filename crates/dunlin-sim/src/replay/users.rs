@@ -61,7 +61,7 @@ impl PriceCurve {
 
 impl Users {
     pub(super) fn new(trace: &Trace, settings: &Settings, seed: u64) -> Self {
-        let (policy, settings) = (settings.policy, settings.sim);
+        let (policy, settings) = (settings.rules.policy, settings.sim);
         let mut draws = ChaCha8Rng::seed_from_u64(seed);
         draws.set_stream(1);
         let has_dealings = policy == Policy::Mrm

@@ -84,7 +84,7 @@ impl<'a> Workers<'a> {
         let machine = |index| {
             Kernel::new(
                 fleet.capacity(index),
-                watches.then_some(settings.overcommit.slot),
+                watches.then_some(settings.rules.overcommit.slot),
                 settings.sim.checkpoint,
             )
         };

@@ -74,7 +74,7 @@ impl Replay {
             &self.trace,
             &self.size.into(),
             &replayed,
-            self.settings.hawk.cutoff,
+            self.settings.rules.hawk.cutoff,
             &self.settings,
         )
     }

@@ -103,7 +103,7 @@ pub(super) async fn whatif(options: WhatIfOptions) -> anyhow::Result<()> {
 
     let notes = notes_on(&trace, &answer, &workers);
     let (policy, workers, cpus) =
-        (question.settings.policy, question.fleet.workers, question.fleet.total_cpus());
+        (question.settings.rules.policy, question.fleet.workers, question.fleet.total_cpus());
     notes.iter().for_each(|note| warn(note));
     let headline = format!(
         "{} in the last {period}, on {} with {}, under {policy}.",
@@ -142,6 +142,13 @@ impl WhatIfOptions {
                 .set(&key, &value)
                 .context("the server has a setting that this Dunlin lacks")?;
         }
+        if self.overrides.iter().any(|(key, _)| key == "worker.gpu_reserve")
+            && workers.iter().all(|it| it.capacity.gpus == 0)
+        {
+            return Err(
+                anyhow!("no worker has GPUs, so a reserve changes nothing").context(BadInput)
+            );
+        }
         let fleet = Fleet::copy_of(workers.iter().map(capacity).collect());
         let given = self.workers.first().zip(self.cpus.first());
         let given = given.map(|(&workers, &cpus)| {
@@ -152,8 +159,8 @@ impl WhatIfOptions {
                 .or(given)
                 .context("no worker is connected, so give --workers and --cpus")
                 .context(BadInput)?,
-            changes: self.changes(settings.policy).context(BadInput)?,
-            cutoff: self.cutoff.unwrap_or(settings.hawk.cutoff),
+            changes: self.changes(settings.rules.policy).context(BadInput)?,
+            cutoff: self.cutoff.unwrap_or(settings.rules.hawk.cutoff),
             seed: self.seed,
             user_names: Default::default(),
             settings,

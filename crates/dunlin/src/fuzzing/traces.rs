@@ -25,12 +25,12 @@ fn is_replayed(text: &str) -> bool {
     }
     let mut settings =
         Settings::from_toml("overcommit.enabled = true\nsim.quote_all = true").unwrap();
-    settings.policy = Policy::ALL[text.len() % Policy::ALL.len()];
+    settings.rules.policy = Policy::ALL[text.len() % Policy::ALL.len()];
     let size = Size { workers: 3, cpus: MilliCpus(4000), mem: Some(Bytes(8 << 30)), gpus: 1 };
     let fleet = Fleet::from(size);
     let replayed = replay(&trace, &fleet, &settings, 1, || ()).unwrap();
     if replayed.spans.iter().any(Option::is_some) {
-        Metrics::of(&trace, &fleet, &replayed, settings.hawk.cutoff, &settings);
+        Metrics::of(&trace, &fleet, &replayed, settings.rules.hawk.cutoff, &settings);
     }
     runtimes::online(&trace, runtimes::Method::Auto);
     true

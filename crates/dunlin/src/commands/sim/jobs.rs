@@ -59,7 +59,7 @@ fn prepare(options: &JobsOptions) -> anyhow::Result<(Trace, Sweep)> {
         })?];
     }
     let variants = sweep.variants()?;
-    if !trace.has_usage() && variants.iter().any(|it| it.settings.overcommit.enabled) {
+    if !trace.has_usage() && variants.iter().any(|it| it.settings.rules.overcommit.enabled) {
         let note = "nothing is overcommitted, since the trace doesn't say what its tasks use";
         trace.notes.push(note.into());
     }

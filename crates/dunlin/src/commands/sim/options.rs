@@ -143,8 +143,8 @@ impl JobsOptions {
     /// All that can be wrong with it is found here, before a long trace is read.
     pub(super) fn sweep(&self) -> anyhow::Result<Sweep> {
         let mut settings = locate::settings(&[])?;
-        settings.hawk.cutoff = self.cutoff.unwrap_or(settings.hawk.cutoff);
-        let (mut policies, mut overrides) = (vec![settings.policy], lists(&self.overrides));
+        settings.rules.hawk.cutoff = self.cutoff.unwrap_or(settings.rules.hawk.cutoff);
+        let (mut policies, mut overrides) = (vec![settings.rules.policy], lists(&self.overrides));
         for (_, names) in overrides.extract_if(.., |(key, _)| key == "policy") {
             let parsed = names.iter().map(|name| name.parse()).collect::<Result<_, _>>();
             policies = parsed.context("--set")?;

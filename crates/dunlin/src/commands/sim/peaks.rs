@@ -106,7 +106,7 @@ fn score(options: &PeaksOptions) -> anyhow::Result<(Results, String)> {
         );
     }
     if runs.iter().all(|run| !run.had_warm_tasks) {
-        let slot = show_duration(study.variants()?[0].settings.overcommit.slot);
+        let slot = show_duration(study.variants()?[0].settings.rules.overcommit.slot);
         remarks.push(format!(
             "no task has a row in every {slot} of a warm-up, so none is predicted from its past; \
              see overcommit.slot, overcommit.warm_up and --time-unit"
@@ -118,7 +118,7 @@ fn score(options: &PeaksOptions) -> anyhow::Result<(Results, String)> {
 /// All that can be wrong with it is found here, before a long file is read.
 fn study(options: &PeaksOptions) -> anyhow::Result<Study> {
     let (settings, mut overrides) = (locate::settings(&[])?, lists(&options.overrides));
-    let mut predictors = vec![Predictor::Online(settings.overcommit.predictor)];
+    let mut predictors = vec![Predictor::Online(settings.rules.overcommit.predictor)];
     for (_, names) in overrides.extract_if(.., |(key, _)| key == "overcommit.predictor") {
         let parsed = names.iter().map(|name| name.parse()).collect::<Result<_, _>>();
         predictors = parsed.context("--set")?;
