@@ -55,13 +55,14 @@ pub(super) fn assert_level(all: &[Footprint]) {
     }
 }
 
-/// Launchers are kept for reuse, and their cgroups with them.
-pub(super) fn assert_idle(premises: &Premises, site: &Site) {
+/// Launchers are kept for reuse, and each may keep a cgroup.
+pub(super) fn assert_idle(premises: &Premises, site: &Site, earlier: &[Footprint]) {
+    assert!(earlier.iter().any(|it| it.0["cgroups"] > 0), "no cgroup was ever found");
     let workers = || premises.admin.json("status")["workers"].as_array().unwrap().len();
     eventually("every worker is back", || workers() == lab::WORKERS);
     let launchers: usize = premises.workers.iter().map(|it| it.daemon.children().len()).sum();
     let cgroups = attempts_cgroups(site);
-    assert!((1..=launchers).contains(&cgroups.len()), "{launchers} launchers have {cgroups:?}");
+    assert!(cgroups.len() <= launchers, "{launchers} launchers have {cgroups:?}");
     for cgroup in cgroups {
         let members = fs::read_to_string(cgroup.join("cgroup.procs")).unwrap_or_default();
         assert_eq!(members, "", "{} is not empty", cgroup.display());

@@ -61,10 +61,10 @@ fn with_every_method_on_and_everything_failing_nothing_is_lost_and_nothing_grows
 
     let counts = summarise(&ended);
     assert_each_ran_as_its_owner_and_alone(&site, &ended);
-    footprint::assert_idle(&premises, &site);
+    footprint::assert_idle(&premises, &site, &footprints);
     if span >= LEAST_TO_SHOW_GROWTH {
         footprint::assert_level(&footprints);
-        for fact in [r#"placement "express""#, r#"reclaimed "mem""#, "kept true"] {
+        for fact in [r#"placement "express""#, r#"reason "evicted""#, "kept true"] {
             assert!(counts.contains_key(fact), "no {fact}");
         }
     }
@@ -166,7 +166,7 @@ fn summarise(ended: &[(Job, Value)]) -> BTreeMap<String, u32> {
             [
                 ("placement", &it["placement"]),
                 ("reason", &it["result"]["reason"]),
-                ("reclaimed", &it["reclaimed"][0]),
+                ("reclaimed", &it["reclaimed"]),
             ]
         });
         for (name, value) in facts.chain([("kept", &shown["promise"]["kept"])]) {
