@@ -238,7 +238,10 @@ impl Probes {
     fn shed_capacity(&mut self) {
         let enough = self.queue.capacity() / 2;
         if enough >= KEPT_CAPACITY && self.queue.len() <= enough / 2 {
-            self.queue.shrink_to(enough);
+            // To shrink in place would leave holes of odd sizes, which nothing fills.
+            let mut smaller = VecDeque::with_capacity(enough);
+            smaller.append(&mut self.queue);
+            self.queue = smaller;
         }
     }
 
