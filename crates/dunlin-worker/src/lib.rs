@@ -31,5 +31,5 @@ pub use self::launchers::limit_open_files;
 pub use self::shaper::{check_shaping, run_shaper};
 pub use self::slurm::take_from_slurm;
 pub use self::sockets::user_of_connection;
-pub use self::sys::{daemonize, die_of};
+pub use self::sys::{daemonize, die_of, trim_heap};
 pub use self::tenure::MARKER_VARIABLE;

@@ -269,3 +269,12 @@ pub(crate) fn reap() -> Reaped {
         },
     }
 }
+
+/// Returns the heap's free pages to the kernel. By itself glibc returns only those at its top.
+pub fn trim_heap() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it takes the allocator's own locks, and touches only what is free.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}

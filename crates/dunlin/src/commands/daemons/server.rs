@@ -3,6 +3,8 @@
 use std::fs::{self, File};
 use std::path::PathBuf;
 use std::process::Command;
+use std::thread;
+use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use clap::Args;
@@ -19,6 +21,7 @@ use crate::runtime::block_on;
 
 /// A longer log is set aside when a server starts.
 const MAX_LOG_BYTES: u64 = 10 << 20;
+const TRIM_PERIOD: Duration = Duration::from_secs(30);
 
 #[derive(Debug, Args)]
 pub(crate) struct ServerOptions {
@@ -112,6 +115,7 @@ pub(crate) fn server(options: ServerOptions) -> anyhow::Result<()> {
         nix::unistd::dup2_stderr(File::options().append(true).create(true).open(home.log())?)?;
     }
     logging::start(log);
+    keep_heap_trim();
 
     let identity = server.own_worker().to_owned();
     let worker = move || {
@@ -146,5 +150,16 @@ pub(crate) fn dispatcher(options: DispatcherOptions) -> anyhow::Result<()> {
     let log = settings.log;
     let dispatcher = Server::open_dispatcher(locate::home()?, settings)?;
     logging::start(log);
+    keep_heap_trim();
     block_on(dispatcher.run(None::<fn() -> Command>, false))
+}
+
+/// Or the process would stay for ever as large as its largest crowd of clients or jobs made it.
+fn keep_heap_trim() {
+    thread::spawn(|| {
+        loop {
+            thread::sleep(TRIM_PERIOD);
+            dunlin_worker::trim_heap();
+        }
+    });
 }
