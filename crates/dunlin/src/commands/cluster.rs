@@ -97,7 +97,7 @@ pub(super) async fn status(format: Format) -> anyhow::Result<()> {
 pub(super) async fn stop(now: bool) -> anyhow::Result<()> {
     let session = Session::new()?;
     // A worker whose server was killed can be stopped only through a new one.
-    let is_orphaned = matches!(session.target(), Target::Personal(home) if has_worker(home) && !home.postgres_marker().exists());
+    let is_orphaned = matches!(session.target(), Target::Personal(home) if has_worker(home));
     let mut client =
         if is_orphaned { session } else { session.without_starting() }.connect().await?;
     let pid = client.server_pid.unwrap_or(0);
