@@ -83,8 +83,9 @@ impl FinishForecast {
         Self { pools: total.amounts_of(&total).enumerate().map(pool).collect(), total }
     }
 
-    pub(crate) fn has_seat_for(&self, request: &Resources) -> bool {
-        request.times(1).times_in(&self.total) > 0
+    /// How many such tasks could run at once, if nothing else did.
+    pub(crate) fn seats_for(&self, request: &Resources) -> u64 {
+        request.times(1).times_in(&self.total)
     }
 
     /// Returns when the last task ends. An array goes in shrinking batches, so that the cost
@@ -92,8 +93,7 @@ impl FinishForecast {
     pub(crate) fn place(&mut self, demand: WaitingTasks) -> Instant {
         let WaitingTasks { request, mut tasks, task_time, not_before, max_running, running } =
             demand;
-        let seats =
-            request.times(1).times_in(&self.total).min(max_running.unwrap_or(u32::MAX).into());
+        let seats = self.seats_for(request).min(max_running.unwrap_or(u32::MAX).into());
         let mut own = max_running.map(|most| {
             FreeTimes::of(not_before, most.into(), running.iter().map(|end| (*end, 1)))
         });

@@ -1,5 +1,5 @@
 //! Reads that look at the whole cluster, and that pages and monitors repeat for ever. However many
-//! ask, together they get a share of the server's time, and scheduling keeps the rest.
+//! ask, those of one kind get a share of the server's time, and scheduling keeps the rest.
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -249,7 +249,7 @@ impl Scheduler {
             .map(|it| it.place(WaitingTasks { request: &gpus(demand.request.gpus), ..demand }));
         // A job that no worker suits holds up no other.
         let in_turn = match suitable {
-            Some(suitable) if !suitable.has_seat_for(demand.request) => Instant::NEVER,
+            Some(suitable) if suitable.seats_for(demand.request) == 0 => Instant::NEVER,
             Some(suitable) => suitable.place(demand).max(forecast.place(demand)),
             None => forecast.place(demand),
         };

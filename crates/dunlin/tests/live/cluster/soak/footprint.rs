@@ -43,17 +43,19 @@ impl Footprint {
 /// two thirds higher in the last than in the second. Counts follow the queue, and so have some slack.
 pub(super) fn assert_level(all: &[Footprint]) {
     let (second, last) = all[all.len() / 3..].split_at(all.len() / 3);
-    let has_grown = |name: &&&str| {
+    let mut grown = Vec::new();
+    for name in all[0].0.keys() {
         let [before, after] = [second, last].map(|third| {
-            let mut amounts: Vec<_> = third.iter().map(|it| it.0[*name]).collect();
+            let mut amounts: Vec<_> = third.iter().map(|it| it.0[name]).collect();
             amounts.sort_unstable();
             amounts[amounts.len() / 2]
         });
-        let most = all.iter().map(|it| it.0[*name]).max().unwrap();
+        let most = all.iter().map(|it| it.0[name]).max().unwrap();
         println!("{name}: {before}, then {after}, and at most {most}");
-        after > before + before / 4 + 20
-    };
-    let grown: Vec<_> = all[0].0.keys().filter(has_grown).collect();
+        if after > before + before / 4 + 20 {
+            grown.push(name);
+        }
+    }
     assert!(grown.is_empty(), "{grown:?} grew");
 }
 
