@@ -8,9 +8,20 @@ const LINE_BYTES: usize = 64;
 /// Starts to load the value, without waiting for it.
 #[inline(always)]
 pub fn warm<T>(value: &T) {
-    let start = std::ptr::from_ref(value).cast::<u8>();
-    for line in 0..size_of::<T>().div_ceil(LINE_BYTES) {
+    warm_bytes(value, size_of::<T>());
+}
+
+/// The same for an element of an array, and for the place after it.
+#[inline(always)]
+pub(crate) fn warm_with_next<T>(element: &T) {
+    warm_bytes(element, 2 * size_of::<T>());
+}
+
+#[inline(always)]
+fn warm_bytes<T>(from: &T, bytes: usize) {
+    let start = std::ptr::from_ref(from).cast::<u8>();
+    for line in 0..bytes.div_ceil(LINE_BYTES) {
         branches::prefetch_read_data::<u8, 0>(start.wrapping_add(line * LINE_BYTES));
     }
-    branches::prefetch_read_data::<u8, 0>(start.wrapping_add(size_of::<T>().saturating_sub(1)));
+    branches::prefetch_read_data::<u8, 0>(start.wrapping_add(bytes.saturating_sub(1)));
 }

@@ -114,7 +114,7 @@ impl State {
     /// Reads the scheduler back from the store. The workers reconnect, and say what they hold.
     pub(crate) fn reload(&mut self) -> store::Result<()> {
         let (now, seat) = (wall_clock(), self.store.seat());
-        let mut rules = self.settings.rules(seat.unwrap_or(0));
+        let mut rules = self.settings.seeded_rules(seat.unwrap_or(0));
         let mut scheduler = match (self.post, &self.standing.terms) {
             (Post::Dispatcher, Some(terms)) => {
                 rules.policy = terms.probing_policy().unwrap_or_default();

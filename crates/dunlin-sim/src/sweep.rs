@@ -179,6 +179,9 @@ impl Sweep {
             |(variant, policy, seed)| self.run_one(trace, variant, policy, seed, &on_progress);
         let cores = || std::thread::available_parallelism().map_or(1, usize::from);
         let threads = threads.unwrap_or_else(cores).min(plans.len());
+        if threads == 1 {
+            return plans.into_iter().map(run).collect();
+        }
         let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build()?;
         pool.install(|| plans.into_par_iter().with_max_len(1).map(run).collect())
     }

@@ -9,35 +9,40 @@ mod verdict;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use dunlin_sim::lab::{Kind, Score, VARIANTS};
+use dunlin_sim::lab::{Kind, Score, Variant};
 
 use crate::verdict::at_most;
 
 const SEEDS: u64 = 40;
 const SPAN: Duration = Duration::from_secs(1800);
-/// Those whom each method is for, in the order of the variants that lack it.
-const SERVED: [Kind; 5] = [Kind::Test, Kind::Sweep, Kind::Model, Kind::Upload, Kind::Report];
 
 fn main() -> ExitCode {
-    let scores = VARIANTS.map(|(name, changes)| (name, Score::of(changes, SEEDS, SPAN).unwrap()));
-    let kinds = || SERVED.into_iter().chain([Kind::Backup]);
-    let headings: String = kinds().map(|kind| format!(" {kind:?}s |")).collect();
+    let served = Variant::LACKING.map(|(_, kind)| kind);
+    let kinds = [&served[..], &[Kind::Backup]].concat();
+    let headings: String = kinds.iter().map(|kind| format!(" {kind:?}s |")).collect();
     println!("| |{headings} In time | Promises kept |");
-    for (name, score) in &scores {
-        let times = kinds().map(|kind| score.completion(kind));
-        let times: String =
-            times.map(|it| format!(" {:.1} / {:.1} |", it.p50.unwrap(), it.p95.unwrap())).collect();
-        let (in_time, Score { kept, promised, .. }) = (100.0 * score.share_in_time(), score);
-        println!("| {name} |{times} {in_time:.1}% | {kept} of {promised} |");
-    }
+    let [_, _, all] =
+        [Variant::FIRST_COME, Variant::BACKFILL, Variant::DUNLIN].map(|it| row(it, &kinds));
+    let lacking = Variant::LACKING.map(|(variant, own)| (variant.0, own, row(variant, &kinds)));
 
-    let ([_, _, (_, all), lacking @ ..], mut is_met) = (&scores, true);
-    for ((name, without), own) in lacking.iter().zip(SERVED) {
+    let mut is_met = true;
+    for (name, own, without) in lacking {
         let ratio =
             |kind| all.completion(kind).p95.unwrap() / without.completion(kind).p95.unwrap();
-        let worst = SERVED.into_iter().filter(|kind| *kind != own).map(ratio).fold(0.0, f64::max);
+        let worst = served.into_iter().filter(|kind| *kind != own).map(ratio).fold(0.0, f64::max);
         is_met &= at_most(&format!("p95 of {own:?}s, over that {name}"), ratio(own), 0.9)
             & at_most("and the most of any other method's users", worst, 1.25);
     }
     if is_met { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+/// Plays the variant, and prints its row.
+fn row(variant: Variant, kinds: &[Kind]) -> Score {
+    let score = Score::of(variant, SEEDS, SPAN).unwrap();
+    let times = kinds.iter().map(|kind| score.completion(*kind));
+    let times: String =
+        times.map(|it| format!(" {:.1} / {:.1} |", it.p50.unwrap(), it.p95.unwrap())).collect();
+    let (in_time, Score { kept, promised, .. }) = (100.0 * score.share_in_time(), &score);
+    println!("| {} |{times} {in_time:.1}% | {kept} of {promised} |", variant.0);
+    score
 }

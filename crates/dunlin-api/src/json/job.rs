@@ -242,6 +242,11 @@ pub struct Why {
     pub outlook: Outlook,
 }
 
+impl Why {
+    /// The cause of a job that waits for nothing.
+    pub const RUNNING: &str = "running";
+}
+
 /// A job's id, or the caller's latest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum JobRef {

@@ -85,6 +85,7 @@ impl Central {
         self.loads.get(worker.0 as usize).into_iter().for_each(cache::warm);
     }
 
+    #[inline(never)]
     pub(super) fn poll(&mut self, now: Instant, partition: &Partition, out: &mut Orders) {
         self.unbound.send_declines(partition, out);
         while let Some((probe, count)) = self.unbound.next_uncovered(partition, |_, tasks| tasks) {

@@ -70,6 +70,7 @@ impl Dispatcher {
         self.unbound.owes_nothing() && self.refused.is_empty()
     }
 
+    #[inline(never)]
     pub(super) fn poll(&mut self, partition: &Partition, out: &mut Orders) {
         self.unbound.send_declines(partition, out);
         let least = if self.sticky { LEAST_STICKY_PROBES } else { 0 };

@@ -106,8 +106,8 @@ impl Hawk {
         self.central.warm(worker);
     }
 
-    pub(crate) fn likely_victim(&self) -> Option<WorkerId> {
-        self.stealing.likely_victim()
+    pub(crate) fn likely_victims(&self) -> [Option<WorkerId>; 2] {
+        self.stealing.likely_victims()
     }
 
     pub(crate) fn length_of(&self, spec: &JobSpec) -> Length {
@@ -123,6 +123,7 @@ impl Hawk {
     }
 
     /// The job could start this many tasks now.
+    #[inline]
     pub(crate) fn set_demand(&mut self, job: JobId, spec: &JobSpec, tasks: u32) {
         let (length, cutoff) = (self.length_of(spec), self.rules.hawk.cutoff);
         self.unbound_mut(job, length).set(job, tasks, || Probe {
@@ -137,6 +138,7 @@ impl Hawk {
     }
 
     /// A task that was granted at `since` is on the worker.
+    #[inline]
     pub(crate) fn book(
         &mut self,
         worker: WorkerId,

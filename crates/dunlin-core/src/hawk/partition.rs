@@ -150,6 +150,7 @@ impl Partition {
     }
 
     /// Probes alike that go to one worker in a row share a message.
+    #[inline(always)]
     pub(super) fn enqueue(
         &self,
         worker: WorkerId,

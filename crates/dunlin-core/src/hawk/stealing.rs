@@ -32,11 +32,13 @@ impl Stealing {
         }
     }
 
-    /// Who will be the next victim, if nothing changes before then. It is only for the cache.
-    pub(super) fn likely_victim(&self) -> Option<WorkerId> {
+    /// Who will be the next two victims, if nothing changes before then. It is only for the cache.
+    pub(super) fn likely_victims(&self) -> [Option<WorkerId>; 2] {
         let mut random = self.random.clone();
-        let draws = std::iter::from_fn(|| draw(&self.general, &mut random));
-        draws.take(LOOKAHEAD_DRAWS).find(|victim| self.is_blocked[victim.0 as usize])
+        let mut draws =
+            std::iter::from_fn(|| draw(&self.general, &mut random)).take(LOOKAHEAD_DRAWS);
+        let mut next = || draws.find(|victim| self.is_blocked[victim.0 as usize]);
+        [next(), next()]
     }
 
     /// The next worker that is worth asking. It uses up the thief's tries.

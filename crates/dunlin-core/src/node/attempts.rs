@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use super::running::Running;
-use super::{Action, Node, NodeEffects};
+use super::{Action, Cold, Node, NodeEffects};
 use crate::{
     Admission, AttemptId, Grant, Instant, Interruption, JobId, Load, Mode, Outcome, Report,
     Started, TaskIndex,
@@ -45,6 +45,15 @@ impl<C: Clone> Node<C> {
     }
 
     fn admits(&self, grant: &Grant<C>) -> bool {
+        if grant.admission == Admission::Now && grant.request.gpus == 0 {
+            self.room.admits(&grant.request)
+        } else {
+            self.admits_on_terms(grant)
+        }
+    }
+
+    #[inline(never)]
+    fn admits_on_terms(&self, grant: &Grant<C>) -> bool {
         let (mut request, unreserved) = (&grant.request, &mut None);
         // The reserve is the scheduler's to judge, whose terms may have changed since our tasks started.
         if request.gpus > 0 && grant.admission != Admission::Ahead {
@@ -153,6 +162,7 @@ impl<C: Clone> Node<C> {
         self.book(attempt);
     }
 
+    #[inline(always)]
     pub(super) fn book(&mut self, attempt: AttemptId) {
         let Some(run) = self.running.get(attempt) else { return };
         self.room.book(&run.booking(), run.is_long);
@@ -160,10 +170,11 @@ impl<C: Clone> Node<C> {
             **self.room.suspended.get_or_insert_default() += &run.booking();
         }
         if let Some(due) = run.timer() {
-            self.cold.timers.insert((due, attempt));
+            self.cold.set_timer(due, attempt);
         }
     }
 
+    #[inline(always)]
     pub(super) fn unbook(&mut self, attempt: AttemptId) -> Option<&mut Running> {
         let run = self.running.get_mut(attempt)?;
         self.room.release(&run.booking(), run.is_long);
@@ -171,8 +182,20 @@ impl<C: Clone> Node<C> {
             **self.room.suspended.get_or_insert_default() -= &run.booking();
         }
         if let Some(due) = run.timer() {
-            self.cold.timers.remove(&(due, attempt));
+            self.cold.clear_timer(due, attempt);
         }
         Some(run)
+    }
+}
+
+impl Cold {
+    #[inline(never)]
+    fn set_timer(&mut self, due: Instant, attempt: AttemptId) {
+        self.timers.insert((due, attempt));
+    }
+
+    #[inline(never)]
+    fn clear_timer(&mut self, due: Instant, attempt: AttemptId) {
+        self.timers.remove(&(due, attempt));
     }
 }

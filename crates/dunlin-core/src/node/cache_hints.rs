@@ -8,11 +8,17 @@ impl<C> Node<C> {
     pub fn warm_for_probe(&self) {
         cache::warm(&self.probes);
         cache::warm(&self.room);
+        cache::warm(&self.is_leased);
     }
 
-    /// Its queue of probes will soon be needed. This is for once the node itself is warm.
-    pub fn warm_queue(&self) {
-        self.probes.warm();
+    /// A probe will soon leave its queue. This is for once the node itself is warm.
+    pub fn warm_queue_head(&self) {
+        self.probes.warm_head();
+    }
+
+    /// The same, for one that will soon join it.
+    pub fn warm_queue_tail(&self) {
+        self.probes.warm_tail();
     }
 
     /// A task will soon end or start. This too is for once the node itself is warm.

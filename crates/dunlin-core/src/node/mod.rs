@@ -298,9 +298,13 @@ impl<C: Clone> Node<C> {
     }
 
     fn start_queued(&mut self, now: Instant, out: &mut NodeEffects<C>) {
-        if self.queue.is_empty() {
-            return;
+        if !self.queue.is_empty() {
+            self.serve_queue(now, out);
         }
+    }
+
+    #[inline(never)]
+    fn serve_queue(&mut self, now: Instant, out: &mut NodeEffects<C>) {
         while let Some(mut grant) = self.queue.pop_front() {
             grant.tasks = self.start_what_fits(now, &grant, false, out);
             if !grant.tasks.is_empty() {

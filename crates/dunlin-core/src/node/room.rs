@@ -33,8 +33,18 @@ impl Room {
         }
     }
 
+    #[inline(always)]
     pub(super) fn admits(&self, request: &Resources) -> bool {
-        self.is_open_to(request) && request.fits_in(&self.free())
+        self.is_open_to(request)
+            && match self.free_cards {
+                None => request.fits_beside(&self.booked, &self.capacity),
+                Some(_) => self.fits_with_cards(request),
+            }
+    }
+
+    #[cold]
+    fn fits_with_cards(&self, request: &Resources) -> bool {
+        request.fits_in(&self.free())
     }
 
     pub(super) fn is_open_to(&self, request: &Resources) -> bool {

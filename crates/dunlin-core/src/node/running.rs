@@ -49,6 +49,7 @@ enum Phase {
 }
 
 impl Running {
+    #[inline]
     pub(super) fn new<C>(now: Instant, grant: &Grant<C>, gpus: Vec<u16>, is_long: bool) -> Self {
         Self {
             started: now,
@@ -66,6 +67,7 @@ impl Running {
         }
     }
 
+    #[inline]
     pub(super) fn booking(&self) -> Resources {
         let unbooked = Reclaimed { cpu: self.reclaimed.cpu || self.suspended, ..self.reclaimed };
         unbooked.booked(self.request.clone())
@@ -85,12 +87,13 @@ impl Running {
         matches!(self.phase, Phase::Ending { .. })
     }
 
+    #[inline]
     pub(super) fn timer(&self) -> Option<Instant> {
         match self.phase {
-            Phase::Active { origin } => {
+            Phase::Active { origin } => self.time_limit.map(|limit| {
                 let early = self.pending_warning().map_or(Duration::ZERO, |warning| warning.before);
-                self.time_limit.map(|limit| origin + limit.saturating_sub(early))
-            }
+                origin + limit.saturating_sub(early)
+            }),
             Phase::Yielding { .. } | Phase::Frozen { .. } => None,
             Phase::Ending { kill_at, .. } => kill_at,
         }
@@ -170,6 +173,7 @@ impl Running {
         matches!(self.phase, Phase::Yielding { .. })
     }
 
+    #[inline]
     pub(super) fn yielded(&self, now: Instant) -> Duration {
         let since = if let Phase::Yielding { since, .. } = self.phase { since } else { now };
         Duration::from_micros(self.yielded_us + (now.0 - since.0))
@@ -248,6 +252,7 @@ impl Running {
     /// An attempt that was told to end is judged by why, even if it then exits cleanly. But one that
     /// succeeds as it is evicted was never told, and has finished. And one that is out of time may
     /// spend its grace on a checkpoint, and ask to be requeued.
+    #[inline]
     pub(super) fn verdict(&self, observed: Outcome) -> Outcome {
         let Phase::Ending { because, .. } = &self.phase else { return observed };
         match (&**because, &observed) {

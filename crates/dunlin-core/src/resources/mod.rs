@@ -74,8 +74,12 @@ impl Resources {
         self.cpus.0 <= capacity.cpus.0.saturating_sub(taken.cpus.0)
             && self.mem.0 <= capacity.mem.0.saturating_sub(taken.mem.0)
             && self.gpus <= capacity.gpus.saturating_sub(taken.gpus)
-            && (self.named.is_empty()
-                || self.named.fits_in(&capacity.minus(taken).named, self.gpus))
+            && (self.named.is_empty() || self.has_names_beside(taken, capacity))
+    }
+
+    #[cold]
+    fn has_names_beside(&self, taken: &Self, capacity: &Self) -> bool {
+        self.named.fits_in(&capacity.minus(taken).named, self.gpus)
     }
 
     /// One for each resource that `total` has, in the same order for all.

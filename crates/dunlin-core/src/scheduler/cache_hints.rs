@@ -2,15 +2,11 @@
 
 use super::Scheduler;
 use super::jobs::live_job::LiveJob;
+use crate::hawk::Hawk;
 use crate::{JobId, LinkId, WorkerId, cache};
 
 impl Scheduler {
-    /// Some report will soon come on this link.
-    pub fn warm_link(&self, link: LinkId) {
-        self.workers.guess_on_link(link).inspect(|worker| cache::warm(&worker.link));
-    }
-
-    /// A result will soon come on this link.
+    /// A task will soon start or end on the worker with this link.
     pub fn warm_worker(&self, link: LinkId) {
         self.workers.guess_on_link(link).into_iter().for_each(cache::warm);
         self.auto.iter().for_each(|auto| auto.warm(WorkerId(link.0 as u32)));
@@ -27,8 +23,8 @@ impl Scheduler {
         self.jobs.get(&job).inspect(|job| cache::warm::<LiveJob>(job));
     }
 
-    /// The worker that will probably be the next to be stolen from.
-    pub fn likely_victim(&self) -> Option<WorkerId> {
-        self.hawk.as_ref()?.likely_victim()
+    /// The two workers that will probably be the next to be stolen from.
+    pub fn likely_victims(&self) -> [Option<WorkerId>; 2] {
+        self.hawk.as_ref().map(Hawk::likely_victims).unwrap_or_default()
     }
 }

@@ -57,24 +57,35 @@ impl Scheduler {
         if self.rules.learns
             && held.booking == Booking::Whole
             && held.holder.started == Some(held.since)
-            && let Some(job) = self.jobs.get(&id).filter(|job| job.spec.origin.class.is_some())
         {
-            self.predictor.set_going(&job.outlook.classes, (held.since, id, task), is_going);
+            self.set_going_since(held.since, id, task, is_going);
         }
+    }
+
+    #[inline(never)]
+    fn set_going_since(&mut self, since: Instant, id: JobId, task: TaskIndex, is_going: bool) {
+        if let Some(job) = self.jobs.get(&id).filter(|job| job.spec.origin.class.is_some()) {
+            self.predictor.set_going(&job.outlook.classes, (since, id, task), is_going);
+        }
+    }
+
+    /// Whether anyone has a use for what [`learn`](Self::learn) tells.
+    pub(super) fn has_learner(&self) -> bool {
+        self.keeps_history() || self.auto.is_some() || self.tyrex.is_some()
+    }
+
+    fn keeps_history(&self) -> bool {
+        self.rules.learns || self.rules.watches
     }
 
     /// Tells the predictor and the policy of a result, before the job is settled. How long a task was
     /// suspended for is not known, so only the spell since it `resumed` counts, as a lower bound.
     pub(super) fn learn(&mut self, worker: WorkerId, ended: &Ended, resumed: Option<Instant>) {
-        let keeps_history = self.rules.learns || self.rules.watches;
-        if !keeps_history && self.auto.is_none() && self.tyrex.is_none() {
-            return;
-        }
         let Some(started) = ended.started else { return };
         let lost = ended.yielded - ended.yielded / WEIGHT_RATIO as u32;
         let (id, runtime) =
             (ended.attempt.job, (ended.at - resumed.unwrap_or(started)).saturating_sub(lost));
-        if keeps_history && self.jobs[&id].spec.origin.class.is_some() {
+        if self.keeps_history() && self.jobs[&id].spec.origin.class.is_some() {
             // One that was displaced goes on from its checkpoint.
             let is_sequel = self.jobs[&id].spec.preemptible && ended.attempt.number > 1;
             let is_whole = ended.outcome == Outcome::Exit(0) && resumed.is_none() && !is_sequel;

@@ -136,8 +136,10 @@ impl Scheduler {
 
     /// For a replay, which never restarts. Of workers, jobs and tasks it records only that a job
     /// has ended. It acknowledges no result, so its nodes should be `without_store` too.
-    pub fn without_store(rules: Rules, users: &Allowances) -> Self {
-        Self { has_no_store: true, ..Self::new(rules, users) }
+    pub fn without_store(rules: Rules, users: &Allowances, expected_workers: u32) -> Self {
+        let mut scheduler = Self { has_no_store: true, ..Self::new(rules, users) };
+        scheduler.workers.reserve(expected_workers as usize);
+        scheduler
     }
 
     fn new(rules: Rules, users: &Allowances) -> Self {
@@ -212,20 +214,22 @@ impl Scheduler {
     }
 
     /// When to poll, if nothing happens before then.
+    #[inline]
     pub fn next_timeout(&self) -> Option<Instant> {
         let review = self.auto.as_ref().and_then(|auto| auto.next_review());
         let expiry = self.deadlines.first().map(|(deadline, _)| Instant(deadline.0 + 1));
-        [
+        let timeouts = [
             review,
             self.gpu_reserve_review,
             self.plan.next_review(),
             expiry,
             self.quarantine.next_end(),
             self.arbiter.next_update(),
-        ]
-        .into_iter()
-        .flatten()
-        .min()
+        ];
+        // A replay asks after every step, and `flatten` takes twice as long.
+        let first =
+            timeouts.iter().fold(Instant::NEVER, |first, at| at.map_or(first, |at| at.min(first)));
+        Some(first).filter(|at| *at != Instant::NEVER)
     }
 
     /// Under Tyrex.
@@ -270,7 +274,7 @@ impl Scheduler {
         self.workers.are_any_linked()
     }
 
-    #[inline]
+    #[inline(always)]
     fn serve_queue(&mut self) {
         let serves_reserves = self.needs_dispatch && self.has_gpu_reserve();
         if serves_reserves {

@@ -192,7 +192,8 @@ impl Default for Settings {
 }
 
 impl Settings {
-    pub fn rules(&self, seed: u64) -> Rules {
+    /// What a scheduler starts with.
+    pub fn seeded_rules(&self, seed: u64) -> Rules {
         Rules { seed, lease: self.worker.lease.unwrap_or(self.rules.lease), ..self.rules }
     }
 }

@@ -11,7 +11,7 @@ use dunlin_core::net::Rate;
 use dunlin_core::{Bid, Bytes, Instant, JobId, Resources, Settings};
 
 pub use self::jobs::{Job, Kind, USERS, jobs};
-pub use self::score::{Score, VARIANTS};
+pub use self::score::{Score, Variant};
 use crate::cluster::dice::Dice;
 use crate::cluster::{Cluster, Setup};
 
@@ -43,7 +43,7 @@ pub struct Played {
 /// Jobs come for `span`, and a fault every `fault_gap` or so. Then the cluster finishes its work.
 pub fn play(seed: u64, span: Duration, settings: &Settings, fault_gap: Option<Duration>) -> Played {
     let (rules, users, sharing) =
-        (settings.rules(seed), settings.users.clone(), settings.net.policy);
+        (settings.seeded_rules(seed), settings.users.clone(), settings.net.policy);
     let setup = Setup { users, has_leases: true, uplink: Some(UPLINK), sharing };
     let worker = Resources { mem: MEM, ..Resources::cpus(CPUS) };
     let mut cluster = Cluster::with(rules, &vec![worker; WORKERS], setup);

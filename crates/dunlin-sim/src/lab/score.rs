@@ -11,17 +11,26 @@ use crate::metrics::Distribution;
 const NO_OVERCOMMIT: (&str, &str) = ("overcommit.enabled", "false");
 const NO_SHARES: (&str, &str) = ("net.policy", "per-flow");
 
-/// A name, and what it changes in [`SETTINGS`]. With no credits, nobody can buy a deadline.
-pub const VARIANTS: [(&str, &[(&str, &str)]); 8] = [
-    ("First come", &[("policy", "fifo"), NO_OVERCOMMIT, NO_SHARES]),
-    ("with backfill", &[("policy", "easy"), NO_OVERCOMMIT, NO_SHARES]),
-    ("Dunlin", &[]),
-    ("without the lane", &[("express.share", "0")]),
-    ("without sizes", &[("queue.by_size", "false")]),
-    ("without overcommit", &[NO_OVERCOMMIT]),
-    ("without shares", &[NO_SHARES]),
-    ("without promises", &[("credits.cap", "0")]),
-];
+/// A name, and what it changes in [`SETTINGS`].
+#[derive(Clone, Copy, Debug)]
+pub struct Variant(pub &'static str, &'static [(&'static str, &'static str)]);
+
+impl Variant {
+    pub const FIRST_COME: Self =
+        Self("First come", &[("policy", "fifo"), NO_OVERCOMMIT, NO_SHARES]);
+    pub const BACKFILL: Self =
+        Self("with backfill", &[("policy", "easy"), NO_OVERCOMMIT, NO_SHARES]);
+    pub const DUNLIN: Self = Self("Dunlin", &[]);
+    /// Each lacks one method, and comes with the jobs that this is for.
+    pub const LACKING: [(Self, Kind); 5] = [
+        (Self("without the lane", &[("express.share", "0")]), Kind::Test),
+        (Self("without sizes", &[("queue.by_size", "false")]), Kind::Sweep),
+        (Self("without overcommit", &[NO_OVERCOMMIT]), Kind::Model),
+        (Self("without shares", &[NO_SHARES]), Kind::Upload),
+        // With no credits, nobody can buy a deadline.
+        (Self("without promises", &[("credits.cap", "0")]), Kind::Report),
+    ];
+}
 
 #[derive(Debug, Default)]
 pub struct Score {
@@ -33,7 +42,11 @@ pub struct Score {
 
 impl Score {
     /// Over so many seeds, with no faults.
-    pub fn of(changes: &[(&str, &str)], seeds: u64, span: Duration) -> Result<Self, SettingsError> {
+    pub fn of(
+        Variant(_, changes): Variant,
+        seeds: u64,
+        span: Duration,
+    ) -> Result<Self, SettingsError> {
         let mut settings = Settings::from_toml(SETTINGS)?;
         changes.iter().try_for_each(|(key, value)| settings.set(key, value))?;
         let of_seed = |seed| {

@@ -49,15 +49,20 @@ impl BusyCpus {
     fn fill(&mut self, now: Instant) {
         let until_us = now.0 - self.origin.0;
         while until_us > self.edge_us {
-            self.fill_last(self.edge_us);
-            if self.buckets.len() == MAX_BUCKETS {
-                self.buckets = self.buckets.chunks(2).map(|pair| pair.iter().sum()).collect();
-                self.bucket_us *= 2;
-            }
-            self.buckets.push(0);
-            self.edge_us = self.edge_us.saturating_add(self.bucket_us);
+            self.open_bucket();
         }
         self.fill_last(until_us);
+    }
+
+    #[cold]
+    fn open_bucket(&mut self) {
+        self.fill_last(self.edge_us);
+        if self.buckets.len() == MAX_BUCKETS {
+            self.buckets = self.buckets.chunks(2).map(|pair| pair.iter().sum()).collect();
+            self.bucket_us *= 2;
+        }
+        self.buckets.push(0);
+        self.edge_us = self.edge_us.saturating_add(self.bucket_us);
     }
 
     fn fill_last(&mut self, until_us: u64) {

@@ -33,9 +33,13 @@ impl Deciders {
 
     /// Takes out the orders that have to be decided, and adds those that now have been.
     pub(super) fn exchange(&mut self, now: Instant, orders: &mut Orders, scheduler: &Scheduler) {
-        if self.cost.is_zero() {
-            return;
+        if !self.cost.is_zero() {
+            self.decide(now, orders, scheduler);
         }
+    }
+
+    #[inline(never)]
+    fn decide(&mut self, now: Instant, orders: &mut Orders, scheduler: &Scheduler) {
         for (link, order) in std::mem::take(orders) {
             match scheduler.decisions_in(&order) {
                 Some((decider, count)) => {

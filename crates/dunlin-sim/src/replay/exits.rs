@@ -91,6 +91,7 @@ impl Exits {
     }
 
     /// Splits the first bucket about its earliest exit, and sorts the first few that result.
+    #[inline(never)]
     fn refill(&mut self) {
         let Some(first) = self.buckets.iter().position(|it| !it.is_empty()) else { return };
         self.origin = self.next;

@@ -19,7 +19,6 @@ mod wire;
 mod workers;
 
 use std::collections::BTreeSet;
-use std::mem;
 use std::time::Duration;
 
 use dunlin_core::{
@@ -43,9 +42,6 @@ use self::wire::Wire;
 use self::workers::{Reports, Work, Workers};
 pub use crate::trace::Span;
 use crate::trace::{Trace, TraceJob};
-
-/// How far ahead in a batch of reports the scheduler is warmed.
-const WARM_AHEAD: usize = 6;
 
 #[derive(Clone, Debug)]
 pub struct Replayed {
@@ -82,8 +78,12 @@ pub fn replay(
 ) -> Result<Replayed, Stuck> {
     let mut replay = Replay::new(trace, fleet, settings, seed);
     while let Some(now) = replay.next_event() {
-        replay.step_workers(now);
-        replay.step_scheduler(now, &mut on_job_done);
+        if replay.next_at_workers() <= now || replay.engine.is_some() {
+            replay.step_workers(now);
+        }
+        if replay.next_at_scheduler() <= now {
+            replay.step_scheduler(now, &mut on_job_done);
+        }
     }
     match replay.scheduler.unfinished_jobs() {
         0 => Ok(Replayed {
@@ -102,16 +102,20 @@ pub fn replay(
 }
 
 /// Users never run out of credits, and nothing is learned that nothing would use.
-fn rules_for_replay(settings: &Settings, seed: u64, watches: bool) -> Rules {
+fn rules_for_replay(settings: &Settings, seed: u64, trace: &Trace) -> Rules {
     let SimSettings { estimates, quote_all, .. } = settings.sim;
+    let (policy, watches) = (settings.rules.policy, trace.has_usage());
+    // Hawk and Eagle use only what was learned, and that takes classes.
+    let has_classes = trace.jobs.iter().any(|job| job.origin.class.is_some());
+    let predicts = policy.promises() || policy.predicts() && has_classes;
     let enabled = watches && settings.rules.overcommit.enabled;
     Rules {
         credits: CreditSettings { rate: Some(Credits::MAX), cap: Some(Credits::MAX) },
-        learns: estimates == Estimates::Learned && (quote_all || settings.rules.policy.predicts()),
+        learns: estimates == Estimates::Learned && (quote_all || predicts),
         announces: quote_all,
         watches,
         overcommit: OvercommitSettings { enabled, ..settings.rules.overcommit },
-        ..settings.rules(seed)
+        ..settings.seeded_rules(seed)
     }
 }
 
@@ -121,7 +125,8 @@ struct Replay<'a> {
     fleet: &'a Fleet,
     settings: &'a Settings,
     scheduler: Scheduler,
-    scheduler_timeout: Instant,
+    /// When the scheduler has next to step, if no report comes.
+    scheduler_due: Instant,
     effects: Effects,
     deciders: Deciders,
     orders: Wire<Vec<(LinkId, Order)>>,
@@ -141,12 +146,15 @@ struct Replay<'a> {
 }
 
 impl<'a> Replay<'a> {
+    #[inline(never)]
     fn new(trace: &'a Trace, fleet: &'a Fleet, settings: &'a Settings, seed: u64) -> Self {
         let origin = trace.jobs.first().map_or(Instant::NEVER, |job| job.submit);
         let mut scheduler = Scheduler::without_store(
-            rules_for_replay(settings, seed, trace.has_usage()),
+            rules_for_replay(settings, seed, trace),
             &settings.users,
+            fleet.workers,
         );
+        let first_submit = origin + settings.sim.job_overhead;
         let delay_us = settings.sim.delay.as_micros() as u64;
         let pool = pool_of(fleet, settings);
         let own = fleet.workers - pool.as_ref().map_or(0, |pool| pool.max);
@@ -161,13 +169,13 @@ impl<'a> Replay<'a> {
             fleet,
             settings,
             scheduler,
-            scheduler_timeout: Instant::NEVER,
+            scheduler_due: first_submit,
             effects: Effects::default(),
             deciders: Deciders::new(settings.sim.decision_cost),
             orders: Wire::new(delay_us),
             reports: Wire::new(delay_us),
             users: Users::new(trace, settings, seed),
-            next_submit: origin + settings.sim.job_overhead,
+            next_submit: first_submit,
             refused: BTreeSet::new(),
             estimate_errors: ChaCha8Rng::seed_from_u64(seed),
             spans: vec![None; trace.jobs.len()],
@@ -177,15 +185,19 @@ impl<'a> Replay<'a> {
     }
 
     fn next_event(&self) -> Option<Instant> {
-        let at_workers = self.workers.next_exit().min(self.orders.next_arrival());
-        Some(at_workers.min(self.next_at_scheduler())).filter(|at| *at != Instant::NEVER)
+        Some(self.next_at_workers().min(self.next_at_scheduler()))
+            .filter(|at| *at != Instant::NEVER)
+    }
+
+    fn next_at_workers(&self) -> Instant {
+        self.workers.next_exit().min(self.orders.next_arrival())
     }
 
     fn next_at_scheduler(&self) -> Instant {
-        let timeout = self.scheduler_timeout.min(self.deciders.next_done());
-        self.reports.next_arrival().min(self.next_submit).min(timeout)
+        self.reports.next_arrival().min(self.scheduler_due)
     }
 
+    #[inline]
     fn step_workers(&mut self, now: Instant) {
         self.workers.end_tasks(now, &self.scheduler);
         self.orders.deliver(now, |orders| self.workers.receive(now, orders, &self.scheduler));
@@ -205,26 +217,12 @@ impl<'a> Replay<'a> {
     }
 
     fn step_scheduler(&mut self, now: Instant, on_job_done: &mut impl FnMut()) {
-        if self.next_at_scheduler() > now {
-            return;
-        }
-        self.reports.deliver(now, |Reports { effects, senders }| {
-            let mut start = 0;
-            senders
-                .iter()
-                .take(WARM_AHEAD)
-                .skip(1)
-                .for_each(|(link, _)| self.scheduler.warm_link(*link));
-            for (place, &(link, end)) in senders.iter().enumerate() {
-                senders
-                    .get(place + WARM_AHEAD)
-                    .inspect(|(later, _)| self.scheduler.warm_link(*later));
-                for report in &effects.reports[mem::replace(&mut start, end)..end] {
-                    self.scheduler.handle_report(now, link, report);
-                }
+        self.reports.deliver(now, |Reports { effects, links }| {
+            for (link, report) in links.iter().zip(&effects.reports) {
+                self.scheduler.handle_report(now, *link, report);
             }
             effects.reports.clear();
-            senders.clear();
+            links.clear();
         });
         while self.next_submit <= now {
             if !self.submit_next(now) {
@@ -234,10 +232,7 @@ impl<'a> Replay<'a> {
 
         self.scheduler.poll(now, &mut self.effects);
         self.users.hear_estimates(now, &self.scheduler);
-        self.scheduler_timeout = self.scheduler.next_timeout().unwrap_or(Instant::NEVER);
-        if self.engine.is_some() {
-            self.scale(now);
-        }
+        let engine_due = if self.engine.is_some() { self.scale(now) } else { Instant::NEVER };
         self.partitions.extend(now, self.scheduler.partitions());
         while let Some(record) = self.effects.records.pop() {
             if let Record::Peaks { resource, score, .. } = record {
@@ -250,22 +245,25 @@ impl<'a> Replay<'a> {
             }
         }
         self.deciders.exchange(now, &mut self.effects.orders, &self.scheduler);
+        let timeout = self.scheduler.next_timeout().unwrap_or(Instant::NEVER).min(engine_due);
+        self.scheduler_due = timeout.min(self.next_submit).min(self.deciders.next_done());
         if !self.effects.orders.is_empty() {
             self.orders.send(now, &mut self.effects.orders);
         }
     }
 
+    /// Returns when the pool's engine is next due.
     #[cold]
-    fn scale(&mut self, now: Instant) {
-        let Some(engine) = &mut self.engine else { return };
+    fn scale(&mut self, now: Instant) -> Instant {
+        let Some(engine) = &mut self.engine else { return Instant::NEVER };
         if engine.scale(now, &mut self.scheduler) {
             self.scheduler.poll(now, &mut self.effects);
         }
-        let timeout = self.scheduler.next_timeout().unwrap_or(Instant::NEVER);
-        self.scheduler_timeout = timeout.min(engine.next_event());
+        engine.next_event()
     }
 
     /// Returns whether the cluster could take the job.
+    #[inline(never)]
     fn submit_next(&mut self, now: Instant) -> bool {
         let place = self.workers.jobs.len();
         let job = &self.trace.jobs[place];

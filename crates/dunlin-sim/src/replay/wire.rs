@@ -11,16 +11,18 @@ use dunlin_core::Instant;
 #[derive(Debug)]
 pub(super) struct Wire<Batch> {
     delay_us: u64,
-    /// The first is apart from the rest, which there nearly never are.
+    /// The first is apart from the rest, which there seldom are.
     next_arrival: Instant,
     first: Batch,
     rest: VecDeque<(Instant, Batch)>,
+    /// An empty one, which has kept its room.
+    spare: Batch,
 }
 
 impl<Batch: Default> Wire<Batch> {
     pub(super) fn new(delay_us: u64) -> Self {
-        let (first, rest) = Default::default();
-        Self { delay_us, next_arrival: Instant::NEVER, first, rest }
+        let (first, rest, spare) = Default::default();
+        Self { delay_us, next_arrival: Instant::NEVER, first, rest, spare }
     }
 
     pub(super) fn next_arrival(&self) -> Instant {
@@ -34,7 +36,7 @@ impl<Batch: Default> Wire<Batch> {
             self.next_arrival = arrival;
             mem::swap(&mut self.first, batch);
         } else {
-            self.rest.push_back((arrival, mem::take(batch)));
+            self.rest.push_back((arrival, mem::replace(batch, mem::take(&mut self.spare))));
         }
     }
 
@@ -43,7 +45,10 @@ impl<Batch: Default> Wire<Batch> {
         while self.next_arrival <= now {
             receive(&mut self.first);
             match self.rest.pop_front() {
-                Some(next) => (self.next_arrival, self.first) = next,
+                Some((arrival, next)) => {
+                    self.next_arrival = arrival;
+                    self.spare = mem::replace(&mut self.first, next);
+                }
                 None => self.next_arrival = Instant::NEVER,
             }
         }

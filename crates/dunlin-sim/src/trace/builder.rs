@@ -143,6 +143,8 @@ impl Builder {
             let reason = "a dependency that is not before it in the file is taken to have ended";
             trace.adjusted.push(Remark { reason, jobs, first_line: None, detail: None });
         }
+        trace.jobs.shrink_to_fit();
+        trace.runtimes_us.shrink_to_fit();
         Ok(self.trace)
     }
 

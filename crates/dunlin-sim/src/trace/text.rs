@@ -44,7 +44,8 @@ impl<'a> Text<'a> {
 
     /// The first lines. The last of them may be cut short.
     pub(super) fn opening(&self) -> &str {
-        self.opening.get_ref().utf8_chunks().next().map_or("", |chunk| chunk.valid())
+        let bytes = self.opening.get_ref();
+        str::from_utf8(&bytes[..encoding_rs::Encoding::utf8_valid_up_to(bytes)]).unwrap_or_default()
     }
 
     pub(super) fn lines(self) -> Lines<'a> {

@@ -3,7 +3,7 @@
 use std::iter;
 use std::time::Duration;
 
-use dunlin_api::{Attempt, AttemptsQuery, Job};
+use dunlin_api::{Attempt, AttemptsQuery, Job, Why};
 use serde::Serialize;
 
 use crate::client::session::Session;
@@ -35,7 +35,7 @@ pub(super) async fn show(OneJob { job, format }: OneJob, task: Option<u64>) -> a
     if job.tasks.queued > 0 {
         let why = session.call(async |client| client.why(job.id.into()).await).await?;
         // It may have started since it was looked at.
-        facts.extend((why.cause != "running").then_some(("waiting", why.message)));
+        facts.extend((why.cause != Why::RUNNING).then_some(("waiting", why.message)));
     }
     print_table(facts.into_iter().map(|(label, value)| [label.into(), value]))?;
     if !attempts.is_empty() {

@@ -142,13 +142,7 @@ impl WhatIfOptions {
                 .set(&key, &value)
                 .context("the server has a setting that this Dunlin lacks")?;
         }
-        if self.overrides.iter().any(|(key, _)| key == "worker.gpu_reserve")
-            && workers.iter().all(|it| it.capacity.gpus == 0)
-        {
-            return Err(
-                anyhow!("no worker has GPUs, so a reserve changes nothing").context(BadInput)
-            );
-        }
+        self.check_reserve(workers).context(BadInput)?;
         let fleet = Fleet::copy_of(workers.iter().map(capacity).collect());
         let given = self.workers.first().zip(self.cpus.first());
         let given = given.map(|(&workers, &cpus)| {
@@ -165,6 +159,13 @@ impl WhatIfOptions {
             user_names: Default::default(),
             settings,
         })
+    }
+
+    fn check_reserve(&self, workers: &[WorkerStatus]) -> anyhow::Result<()> {
+        let sets_one = self.overrides.iter().any(|(key, _)| key == "worker.gpu_reserve");
+        let has_gpus = workers.iter().any(|it| it.capacity.gpus > 0);
+        ensure!(has_gpus || !sets_one, "no worker has GPUs, so a reserve changes nothing");
+        Ok(())
     }
 
     /// A misspelt name would seem to show that a weight makes no difference.

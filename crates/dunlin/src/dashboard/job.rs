@@ -66,7 +66,7 @@ pub(super) async fn page(
             span #state { (badge(&job.state.to_string(), &state(&job))) }
             @if is_allowed { (buttons(&job)) }
         }
-        @if let Some(why) = why.filter(|why| why.cause != "running") { (explanation(&why)) }
+        @if let Some(why) = why.filter(|why| why.cause != Why::RUNNING) { (explanation(&why)) }
         div.columns #overview {
             dl {
                 @for (label, fact) in facts(&job).iter().filter(|(label, _)| !["job", "name", "state"].contains(label)) {

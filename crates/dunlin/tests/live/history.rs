@@ -126,6 +126,7 @@ fn whatif_replays_the_servers_own_policy_and_workers_and_then_others() {
         "{text}"
     );
     lab.dunlin("whatif --set worker.cpus=4").fails(2, "does nothing in a replay");
+    lab.dunlin("whatif --set worker.gpu_reserve=1").fails(2, "no worker has GPUs");
     lab.dunlin("whatif --set users.typo.weight=2").fails(2, "belongs to \"typo\"");
     lab.dunlin("whatif --set express.shar=1%").fails(2, "the nearest is express.share");
 }

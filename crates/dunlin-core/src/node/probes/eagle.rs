@@ -23,6 +23,7 @@ pub(super) fn contenders(queue: &VecDeque<Entry>) -> Vec<JobId> {
 
 /// Takes in the answer about the [`contenders`], and drops the short probes that are spent.
 /// Returns how many entries that was.
+#[inline(never)]
 pub(super) fn update(queue: &mut VecDeque<Entry>, mut tasks_left: Vec<(JobId, u32)>) -> u32 {
     let before = queue.len();
     tasks_left.sort_unstable();
@@ -66,6 +67,7 @@ pub(super) fn choose(
 }
 
 /// The probe at `at` asks for a task.
+#[inline(never)]
 pub(super) fn serve(queue: &mut VecDeque<Entry>, at: usize) {
     let probe = &mut queue[at].probe;
     probe.tasks_left = probe.tasks_left.saturating_sub(1);

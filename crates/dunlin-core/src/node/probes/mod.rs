@@ -68,7 +68,12 @@ impl Probes {
                 if clear.is_some() {
                     self.clear.clone_from(clear);
                 }
-                self.push(probe);
+                // This spares an idle worker a cache miss, since its queue is long unused.
+                if self.queue.is_empty() && probe.count == 1 && self.goes_if_first(probe, room) {
+                    self.ask(probe.clone(), room, out);
+                } else {
+                    self.push(probe);
+                }
                 self.advance(room, out);
             }
             ProbeOrder::Decline(job) => {
@@ -86,6 +91,7 @@ impl Probes {
     }
 
     /// Frees the room of one ask, if the job has any. Returns whether it was for a long task.
+    #[inline(always)]
     pub(super) fn release_hold(&mut self, job: JobId, room: &mut Room) -> bool {
         let Some(at) = self.holds.iter().position(|hold| hold.job == job) else { return false };
         let hold = &mut self.holds[at];
@@ -100,11 +106,12 @@ impl Probes {
         is_long
     }
 
-    pub(super) fn warm(&self) {
-        if let Some((front, back)) = self.queue.front().zip(self.queue.back()) {
-            cache::warm(front);
-            cache::warm(back);
-        }
+    pub(super) fn warm_head(&self) {
+        self.queue.front().into_iter().for_each(cache::warm_with_next);
+    }
+
+    pub(super) fn warm_tail(&self) {
+        self.queue.back().into_iter().for_each(cache::warm_with_next);
     }
 
     pub(super) fn next_job(&self) -> Option<JobId> {
@@ -112,6 +119,7 @@ impl Probes {
     }
 
     /// Ends the deal.
+    #[cold]
     pub(super) fn forget(&mut self, room: &mut Room) {
         while let Some(hold) = self.holds.first() {
             self.release_hold(hold.job, room);
@@ -141,6 +149,7 @@ impl Probes {
     }
 
     /// Call this when a CPU has come free.
+    #[inline(always)]
     pub(super) fn handle_vacancy(&mut self, room: &mut Room, out: &mut Vec<Report>) {
         self.advance(room, out);
         let steals = self.deal.discipline == Discipline::Stealing;
@@ -180,6 +189,7 @@ impl Probes {
     }
 
     /// Gives up the first run of short probes that waits behind long work, running or queued.
+    #[inline(never)]
     fn surrender(&mut self, theft: &Theft, room: &mut Room, out: &mut Vec<Report>) {
         let is_loot = |it: &Entry| it.probe.is_short() && it.probe.request.fits_in(&theft.room);
         let mut is_behind_long = room.long_cpus > 0;
@@ -238,11 +248,16 @@ impl Probes {
     fn shed_capacity(&mut self) {
         let enough = self.queue.capacity() / 2;
         if enough >= KEPT_CAPACITY && self.queue.len() <= enough / 2 {
-            // To shrink in place would leave holes of odd sizes, which nothing fills.
-            let mut smaller = VecDeque::with_capacity(enough);
-            smaller.append(&mut self.queue);
-            self.queue = smaller;
+            self.move_queue(enough);
         }
+    }
+
+    /// To shrink in place would leave holes of odd sizes, which nothing fills.
+    #[cold]
+    fn move_queue(&mut self, capacity: usize) {
+        let mut smaller = VecDeque::with_capacity(capacity);
+        smaller.append(&mut self.queue);
+        self.queue = smaller;
     }
 
     fn has_short_and_long(&self, room: &Room) -> bool {

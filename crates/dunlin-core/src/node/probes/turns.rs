@@ -21,36 +21,59 @@ impl Probes {
         while room.has_free_cpu()
             && let Some(head) = self.queue.front()
         {
-            // A gang passes nothing, or it could hold room that what it passed then waits for.
-            let is_past_one = Cell::new(false);
-            let is_stranded = |probe: &Probe| {
-                let is_stranded = room.is_kept_from(&probe.request)
-                    || (is_past_one.get() && probe.length == Length::Gang);
-                is_past_one.update(|is_past| is_past || is_stranded);
-                is_stranded
-            };
-            let next = if self.is_eagle() && self.short_entries > 0 {
-                let goes_at_once = !head.probe.is_short() && self.may_start(&head.probe, room);
-                if !goes_at_once && !is_informed {
-                    return self.query(out);
-                }
-                eagle::choose(&self.queue, is_stranded)
+            let next = if self.goes_if_first(&head.probe, room) {
+                Some(0)
             } else {
-                self.queue.iter().position(|entry| !is_stranded(&entry.probe))
+                self.choose(is_informed, room, out)
             };
             let Some(next) = next else { return };
-            let probe = &self.queue[next].probe;
-            if self.may_start(probe, room) {
-                self.ask(next, room, out);
-            } else if let Some(short) = self.passer_into_reserve(probe, room) {
-                self.ask(short, room, out);
-            } else {
-                return self.watch(probe.job, probe.length, out);
-            }
+            let probe = self.take_turn(next);
+            self.ask(probe, room, out);
         }
     }
 
+    /// Whether it would ask at once from the head of the queue, with no more to consider.
+    #[inline(always)]
+    pub(super) fn goes_if_first(&self, probe: &Probe, room: &Room) -> bool {
+        let is_in_order = !self.is_eagle() && room.suspended.is_none();
+        is_in_order && room.has_free_cpu() && self.may_start(probe, room)
+    }
+
+    /// The place of the probe that is to ask. If there is none, it reports what it waits for.
+    #[inline(never)]
+    fn choose(&mut self, is_informed: bool, room: &Room, out: &mut Vec<Report>) -> Option<usize> {
+        // A gang passes nothing, or it could hold room that what it passed then waits for.
+        let is_past_one = Cell::new(false);
+        let is_stranded = |probe: &Probe| {
+            let is_stranded = room.is_kept_from(&probe.request)
+                || (is_past_one.get() && probe.length == Length::Gang);
+            is_past_one.update(|is_past| is_past || is_stranded);
+            is_stranded
+        };
+        let next = if self.is_eagle() && self.short_entries > 0 {
+            let head = &self.queue.front()?.probe;
+            let goes_at_once = !head.is_short() && self.may_start(head, room);
+            if !goes_at_once && !is_informed {
+                self.query(out);
+                return None;
+            }
+            eagle::choose(&self.queue, is_stranded)?
+        } else {
+            self.queue.iter().position(|entry| !is_stranded(&entry.probe))?
+        };
+        let probe = &self.queue[next].probe;
+        if self.may_start(probe, room) {
+            return Some(next);
+        }
+        let passer = self.passer_into_reserve(probe, room);
+        if passer.is_none() {
+            self.watch(probe.job, probe.length, out);
+        }
+        passer
+    }
+
     /// A long task leaves the reserve alone, unless it can't run without it.
+    #[inline(always)]
     fn may_start(&self, probe: &Probe, room: &Room) -> bool {
         let general = room.capacity.cpus.0.saturating_sub(self.deal.reserved.0);
         let needs_reserve = room.long_cpus > 0 && room.long_cpus + probe.request.cpus.0 > general;
@@ -78,24 +101,32 @@ impl Probes {
         })
     }
 
-    fn ask(&mut self, at: usize, room: &mut Room, out: &mut Vec<Report>) {
-        let probe = Probe { count: 1, ..self.queue[at].probe.clone() };
+    /// Takes one probe from the entry at this place, unless it is one of Eagle's that stay.
+    fn take_turn(&mut self, at: usize) -> Probe {
+        let (is_eagle, queued) = (self.is_eagle(), &mut self.queue[at].probe);
+        let probe = Probe { count: 1, ..queued.clone() };
+        if !(is_eagle && probe.is_short()) {
+            queued.count -= 1;
+            self.long_cpus -= probe.long_cpus();
+        }
+        let is_spent = queued.count == 0;
+        if is_eagle {
+            eagle::serve(&mut self.queue, at);
+        }
+        if is_spent {
+            self.remove(at);
+        }
+        probe
+    }
+
+    /// Holds room for one of the probe's tasks, and asks for it.
+    #[inline(always)]
+    pub(super) fn ask(&mut self, probe: Probe, room: &mut Room, out: &mut Vec<Report>) {
         let (job, is_long) = (probe.job, !probe.is_short());
         room.book(&probe.request, is_long);
         match self.holds.last_mut() {
             Some(hold) if (hold.job, hold.is_long) == (job, is_long) => hold.count += 1,
             _ => self.holds.push(Hold { job, request: probe.request.clone(), is_long, count: 1 }),
-        }
-        if self.is_eagle() {
-            eagle::serve(&mut self.queue, at);
-        }
-        let is_sticky = self.is_eagle() && !is_long;
-        if !is_sticky {
-            self.queue[at].probe.count -= 1;
-            self.long_cpus -= probe.long_cpus();
-        }
-        if self.queue[at].probe.count == 0 {
-            self.remove(at);
         }
         self.report(ProbeReport::Ask(probe), out);
     }

@@ -128,7 +128,9 @@ impl Scheduler {
         } else if is_gang {
             self.mind_gang(id, was_whole);
         }
-        self.learn(worker, ended, holder.started.is_some_and(|at| at < since).then_some(since));
+        if self.has_learner() {
+            self.learn(worker, ended, holder.started.is_some_and(|at| at < since).then_some(since));
+        }
         if !self.planned.is_empty() {
             self.note_promised_exit(ended);
         }
@@ -136,7 +138,7 @@ impl Scheduler {
         self.move_between_partitions();
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn set_task(&mut self, id: JobId, task: TaskIndex, state: Option<TaskState>) {
         if let Some(TaskState::Waiting(tries)) = state
             && let Some(job) = self.jobs.get_mut(&id)
@@ -185,15 +187,27 @@ impl Scheduler {
     }
 
     /// Call after any change to a job. Ends it if nothing is left, and in turn its dependents.
+    #[inline]
     pub(crate) fn settle(&mut self, id: JobId) {
-        // Not recursive, since a chain of dependencies can be as long as the queue.
-        let (mut next, mut affected) = (Some(id), Vec::new());
-        while let Some(id) = next {
+        self.note_change(id);
+        if self.has_nothing_left(id) {
+            self.end_with_dependents(id);
+        }
+    }
+
+    fn has_nothing_left(&self, id: JobId) -> bool {
+        self.jobs.get(&id).is_some_and(|job| job.granted == 0 && !job.has_waiting_tasks())
+    }
+
+    /// Not recursive, since a chain of dependencies can be as long as the queue.
+    #[inline(never)]
+    fn end_with_dependents(&mut self, id: JobId) {
+        let mut affected = self.end(id);
+        while let Some(id) = affected.pop() {
             self.note_change(id);
-            if self.jobs.get(&id).is_some_and(|job| job.granted == 0 && !job.has_waiting_tasks()) {
+            if self.has_nothing_left(id) {
                 affected.append(&mut self.end(id));
             }
-            next = affected.pop();
         }
     }
 

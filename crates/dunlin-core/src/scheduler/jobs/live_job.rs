@@ -115,7 +115,10 @@ impl LiveJob {
 
     /// How long backfill expects a task to take.
     pub(crate) fn expected_runtime(&self) -> Option<Duration> {
-        self.planned_promise().map(|promise| promise.task_time).or(self.spec.expected_runtime())
+        match &self.promise {
+            Some(promise) if self.is_planned => Some(promise.task_time),
+            _ => self.spec.expected_runtime(),
+        }
     }
 
     pub(crate) fn has_waiting_tasks(&self) -> bool {

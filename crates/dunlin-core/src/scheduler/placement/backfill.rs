@@ -187,9 +187,9 @@ impl Scheduler {
         workers: impl Iterator<Item = &'a Worker>,
     ) -> Option<Opening> {
         let (request, needed) = (&job.spec.request, job.tasks_at_once() as usize);
-        let room = |worker: &Worker, booked: &Resources| match worker.capacity.minus(booked) {
-            free if needed == 1 => usize::from(request.fits_in(&free)),
-            free => (request.times_in(&free) as usize).min(needed),
+        let room = |worker: &Worker, booked: &Resources| match needed {
+            1 => usize::from(request.fits_beside(booked, &worker.capacity)),
+            _ => (request.times_in(&worker.capacity.minus(booked)) as usize).min(needed),
         };
         let (mut seats, mut books) = (Seats::new(), SmallVec::<[_; 1]>::new());
         let mut releases = Vec::new();
@@ -197,12 +197,12 @@ impl Scheduler {
         for worker in workers.filter(|it| it.is_open() && self.stays_for(job, it.id)) {
             let mut lasting = worker.booked.clone();
             releases.reserve(worker.tasks.len());
-            for (end, other, released) in self.releases(worker) {
+            self.releases(worker).for_each(|(end, other, released)| {
                 if other != job.id {
                     lasting -= &released;
                 }
                 releases.push((end, books.len(), released));
-            }
+            });
             seats_at_last += room(worker, &lasting);
             seats.extend(std::iter::repeat_n(worker.id, room(worker, &worker.booked)));
             books.push((worker, worker.booked.clone()));
@@ -220,7 +220,7 @@ impl Scheduler {
             let (worker, booked) = &mut books[index];
             let before = room(worker, booked);
             *booked -= &released;
-            seats.extend(std::iter::repeat_n(worker.id, room(worker, booked) - before));
+            (before..room(worker, booked)).for_each(|_| seats.push(worker.id));
             start = end;
         }
         // Of more seats than it needs, it claims those that come free last, which leaves what is

@@ -90,7 +90,9 @@ impl Scheduler {
         self.workers[worker].last_start = placement;
         self.enter_in_plan(id, &granted);
         self.reservation.take_if(|reservation| reservation.job == id);
-        if let Some((auto, member)) = self.auto.as_mut().zip(self.jobs[&id].member.as_ref()) {
+        if let Some(auto) = &mut self.auto
+            && let Some(member) = &self.jobs[&id].member
+        {
             auto.note_start(self.now, member, holder);
         }
         self.note_change(id);
@@ -128,6 +130,7 @@ impl Scheduler {
     }
 
     /// Undoes [`book`](Self::book).
+    #[inline]
     pub(crate) fn unbook(
         &mut self,
         worker: WorkerId,

@@ -86,8 +86,8 @@ impl Scheduler {
             && worker.is_open()
             && self.stays_for(job, worker.id)
             && worker.evictable == 0
-// A short GPU job could not start there meanwhile.
-&& worker.capacity.gpu_reserve() == 0
+            // A short GPU job could not start there meanwhile.
+            && worker.capacity.gpu_reserve() == 0
             && self.plan.slots(worker.id).is_empty()
             && worker.booked.cpus >= worker.capacity.cpus
             && !worker.lacks_memory_for(&spec.request)

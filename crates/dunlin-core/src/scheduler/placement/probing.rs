@@ -53,6 +53,7 @@ impl Scheduler {
     }
 
     /// Says how many of the job's tasks are to have probes.
+    #[inline]
     pub(crate) fn tell_hawk(&mut self, id: JobId) {
         let Some((hawk, job)) = self.hawk.as_mut().zip(self.jobs.get(&id)) else { return };
         let tasks = self.quotas.as_mut().map_or(job.startable, |quotas| quotas.ration(job));

@@ -49,13 +49,14 @@ impl Scheduler {
         let may_reclaim = self.rules.overcommit.enabled.then_some(MilliCpus(u64::MAX));
         let most_free = may_reclaim.or_else(|| self.workers.most_free_cpus())?;
         let depth = BACKFILL_DEPTH - passed.ranks.len();
-        for (rank, cpus) in self.queue.heads_after(passed.ranks.last().copied()).take(depth) {
-            if cpus <= most_free || self.rules.policy.is_strict() {
-                return Some(rank);
+        let mut heads = self.queue.heads_after(passed.ranks.last().copied()).take(depth);
+        heads.find_map(|(rank, cpus)| {
+            let is_worth_a_try = cpus <= most_free || self.rules.policy.is_strict();
+            if !is_worth_a_try {
+                passed.ranks.push(rank);
             }
-            passed.ranks.push(rank);
-        }
-        None
+            is_worth_a_try.then_some(rank)
+        })
     }
 
     /// Even under `fifo`, a job is passed if no worker could hold it beside its suspended tasks.

@@ -16,6 +16,7 @@ pub(crate) type Place = (Option<usize>, Rank, Rank);
 
 impl Scheduler {
     /// Has the job's progress recorded at the next poll, and tells the policy what it could start.
+    #[inline(always)]
     pub(crate) fn note_change(&mut self, id: JobId) {
         let Some(job) = self.jobs.get_mut(&id) else { return };
         if !self.has_no_store && !mem::replace(&mut job.changed, true) {

@@ -95,7 +95,11 @@ impl Worker {
     }
 
     pub(crate) fn has_room_for(&self, request: &Resources) -> bool {
-        !self.lacks_memory_for(request) && request.fits_in(&self.free())
+        !self.lacks_memory_for(request)
+            && match self.free_cards {
+                None => request.fits_beside(&self.booked, &self.capacity),
+                Some(_) => request.fits_in(&self.free()),
+            }
     }
 
     /// How many tasks run or are about to.
@@ -117,6 +121,9 @@ pub(crate) struct Workers {
     all: Vec<Worker>,
     by_identity: FxHashMap<String, WorkerId>,
     by_link: FxHashMap<LinkId, WorkerId>,
+    /// For each worker, whether its link has its own number, as all do until one breaks. This is
+    /// small enough to stay in the cache, which `by_link` is not.
+    has_own_link: Vec<bool>,
     /// Open workers by their free CPUs, if they have any and no task waits on them.
     vacancies: BTreeSet<(MilliCpus, WorkerId)>,
     /// The thousandths of a CPU in all of those.
@@ -132,11 +139,16 @@ pub(crate) struct Workers {
 }
 
 impl Workers {
+    pub(crate) fn reserve(&mut self, more: usize) {
+        self.all.reserve_exact(more);
+    }
+
     /// Ids are dense, so `stored.id` must be [`next_id`](Self::next_id).
     pub(crate) fn register(&mut self, stored: StoredWorker) {
         debug_assert_eq!(stored.id, self.next_id());
         self.by_identity.insert(stored.identity.clone(), stored.id);
         self.count(&stored);
+        self.has_own_link.push(false);
         self.all.push(Worker {
             id: stored.id,
             capacity: stored.capacity.clone(),
@@ -211,11 +223,13 @@ impl Workers {
     }
 
     pub(crate) fn on_link(&self, link: LinkId) -> Option<WorkerId> {
-        let guess = self.guess_on_link(link).filter(|worker| worker.link == Some(link));
-        guess.map(|_| WorkerId(link.0 as u32)).or_else(|| self.by_link.get(&link).copied())
+        match self.has_own_link.get(link.0 as usize) {
+            Some(true) => Some(WorkerId(link.0 as u32)),
+            _ => self.by_link.get(&link).copied(),
+        }
     }
 
-    /// Until a link breaks, links and workers are numbered alike.
+    /// Until a link breaks, links and workers are numbered alike. It is only for the cache.
     pub(crate) fn guess_on_link(&self, link: LinkId) -> Option<&Worker> {
         self.all.get(link.0 as usize)
     }
@@ -235,6 +249,7 @@ impl Workers {
             self.by_link.remove(&old);
         }
         self.by_link.extend(link.map(|link| (link, id)));
+        self.has_own_link[id.0 as usize] = link == Some(LinkId(id.0.into()));
         self.set_free_gpus(id, &FreeGpus::default());
         self.change(id, |worker| {
             worker.link = link;

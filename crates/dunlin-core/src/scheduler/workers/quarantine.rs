@@ -46,6 +46,7 @@ impl Quarantine {
         self.spells.get(&worker).map(|spell| &*spell.failure)
     }
 
+    #[inline]
     pub(crate) fn next_end(&self) -> Option<Instant> {
         self.spells.values().map(|spell| spell.until).min()
     }

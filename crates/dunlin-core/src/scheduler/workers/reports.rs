@@ -8,6 +8,7 @@ use crate::{
 };
 
 impl Scheduler {
+    #[inline(always)]
     pub fn handle_report(&mut self, now: Instant, link: LinkId, report: &Report) {
         self.now = now;
         // These call for no pass over the queue, unless they turn out to make room.
@@ -27,9 +28,20 @@ impl Scheduler {
             return;
         };
         match report {
-            Report::Hello(_) => {}
             Report::Started(started) => self.started(worker, *started),
             Report::Ended(ended) => self.ended(worker, ended),
+            Report::Probing { deal, report } => self.handle_probes(worker, *deal, report),
+            _ => self.handle_news(worker, report),
+        }
+    }
+
+    /// The reports that don't come with every task.
+    #[inline(never)]
+    fn handle_news(&mut self, worker: WorkerId, report: &Report) {
+        match report {
+            // These three have been handled.
+            Report::Started(_) | Report::Ended(_) | Report::Probing { .. } => {}
+            Report::Hello(_) => {}
             Report::Returned { job, tasks } => {
                 self.stop_fetching(worker);
                 let held = self.workers[worker].tasks.keys();
@@ -57,10 +69,10 @@ impl Scheduler {
             Report::Leaving => self.see_off(worker),
             Report::Left => self.give_up_on(worker),
             Report::Heartbeat(sent) => self.renew(worker, *sent),
-            Report::Probing { deal, report } => self.handle_probes(worker, *deal, report),
         }
     }
 
+    #[inline]
     pub(crate) fn started(&mut self, worker: WorkerId, Started { attempt, at }: Started) {
         let AttemptId { job: id, task, number } = attempt;
         let is_news =
@@ -83,6 +95,7 @@ impl Scheduler {
         }
     }
 
+    #[inline]
     pub(crate) fn ended(&mut self, worker: WorkerId, ended: &Ended) {
         match self.out.orders.last_mut() {
             _ if self.has_no_store => {}
@@ -115,6 +128,7 @@ impl Scheduler {
     }
 
     /// `None` unless this very attempt is on this worker.
+    #[inline]
     pub(crate) fn placement_of(&self, worker: WorkerId, attempt: AttemptId) -> Option<Placement> {
         let held = self.workers[worker].tasks.get((attempt.job, attempt.task));
         held.filter(|held| held.tries.attempt == attempt.number).map(|held| held.holder.placement)

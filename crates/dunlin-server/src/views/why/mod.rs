@@ -61,7 +61,7 @@ impl State {
         }
         let yielding = self.yielding(row);
         if let Some(told) = tell_yields(&yielding, row.submission.array.is_some()) {
-            if cause == "running" {
+            if cause == Why::RUNNING {
                 (cause, message) = ("yielding", format!("job {} is running", row.id));
                 blocked_by = Vec::from_iter(BTreeSet::from_iter(yielding.iter().map(|it| it.to)));
             }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use dunlin_api::wall_clock;
+use dunlin_api::{Why, wall_clock};
 use dunlin_core::units::show_duration;
 use dunlin_core::{Instant, JobId, MilliCpus, NoLane, Shortfall, Wait};
 
@@ -34,7 +34,7 @@ impl<'a> Waiter<'a> {
         let (id, it) = (self.row.id, &self.it);
         match wait {
             Wait::Nothing => {
-                because("running", format!("job {id} is running, and waits for nothing"))
+                because(Why::RUNNING, format!("job {id} is running, and waits for nothing"))
             }
             Wait::Ending => {
                 because("ending", format!("job {id} is waiting for its last processes to exit"))

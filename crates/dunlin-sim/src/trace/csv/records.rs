@@ -15,6 +15,8 @@ use crate::trace::text::{MAX_ROW_BYTES, ROW_IS_TOO_LONG, Text};
 
 /// How far down the header may be, below a title.
 const MAX_TITLE_LINES: usize = 50;
+/// Of a column that we know. A line of another format is one long cell, and slow to make a name of.
+const MAX_NAME_BYTES: usize = 100;
 
 /// How a file writes its rows and its numbers.
 #[derive(Clone, Copy)]
@@ -36,7 +38,8 @@ pub(super) fn column_name(cell: &str) -> String {
 }
 
 pub(super) fn is_header<'a>(cells: impl Iterator<Item = &'a str>, needed: &[&str]) -> bool {
-    let names: Vec<_> = cells.take(1000).map(column_name).collect();
+    let could_be_name = |cell: &&str| cell.trim().len() <= MAX_NAME_BYTES;
+    let names: Vec<_> = cells.take(1000).filter(could_be_name).map(column_name).collect();
     needed.iter().all(|needed| names.iter().any(|name| name == needed))
 }
 

@@ -1,11 +1,13 @@
 //! The workers' side of a replay: real nodes, over tasks that only take time.
 
+mod cache_hints;
+
 use std::collections::BTreeSet;
 use std::time::Duration;
 
 use dunlin_core::{
     Action, AttemptId, Incarnation, Instant, JobId, LinkId, Loan, Node, NodeEffects, Order,
-    Outcome, ProbeOrder, Report, Scheduler, Settings, TaskIndex, cache,
+    Outcome, ProbeOrder, Report, Resources, Scheduler, Settings, TaskIndex,
 };
 
 use super::cpus::Cpus;
@@ -14,15 +16,14 @@ use super::kernel::{Checkpoints, Kernel, Tally, Turn};
 use super::{BusyCpus, Fleet};
 use crate::trace::{Runtimes, TraceJob};
 
-/// How far ahead in a batch of orders a node is warmed, and then the probes that it points to.
-const WARM_NODE_AHEAD: usize = 12;
-const WARM_PROBES_AHEAD: usize = 5;
+/// Or else each of the buffers that orders travel in would keep room for the largest job's probes.
+const KEPT_ORDERS: usize = 2048;
 
-/// Reports, and for each run of them from one node, its link and where the run ends.
+/// Reports, and the link that each comes on.
 #[derive(Debug, Default)]
 pub(super) struct Reports {
     pub(super) effects: NodeEffects,
-    pub(super) senders: Vec<(LinkId, usize)>,
+    pub(super) links: Vec<LinkId>,
 }
 
 /// What the tasks of one job take.
@@ -52,8 +53,6 @@ pub(super) struct Workers<'a> {
     /// If not, for each worker if its CPUs can be overbooked. Otherwise a task just takes its time.
     cpus: Vec<Cpus>,
     exits: Exits,
-    /// The place of a node that has been warmed for a theft, but whose queue has not.
-    victim: Option<usize>,
     pub(super) outbox: Reports,
     pub(super) busy_cpus: BusyCpus,
 }
@@ -70,10 +69,7 @@ impl<'a> Workers<'a> {
     ) -> Self {
         let (mut effects, watches) = (NodeEffects::default(), to.rules().watches);
         let join = |index: u32| {
-            let (name, grace) = (index.to_string(), settings.worker.grace);
-            let mut node =
-                Node::new(name.clone(), name, Incarnation(0), fleet.capacity(index).clone(), grace)
-                    .without_store();
+            let mut node = nameless_node(index, fleet.capacity(index), settings.worker.grace);
             node.handle_connect(now, &mut effects);
             let hello = |report: Report| to.handle_report(now, LinkId(index.into()), &report);
             effects.reports.drain(..).for_each(hello);
@@ -101,7 +97,6 @@ impl<'a> Workers<'a> {
             out_of_memory: BTreeSet::new(),
             checkpoints: Checkpoints::new(),
             exits: Exits::new(),
-            victim: None,
             outbox: Reports::default(),
             busy_cpus: BusyCpus::new(now),
         }
@@ -110,15 +105,8 @@ impl<'a> Workers<'a> {
     /// Starts a pool's worker, whose hello is then on its way.
     pub(super) fn borrow(&mut self, now: Instant, loan: Loan, ends: Option<Instant>) -> LinkId {
         let (index, (machine, fleet, grace)) = (self.nodes.len() as u32, &self.fresh);
-        let node = Node::new(
-            index.to_string(),
-            index.to_string(),
-            Incarnation(0),
-            fleet.capacity(0).clone(),
-            *grace,
-        );
-        let (mut node, mut hello) =
-            (node.without_store().borrowed(Some(loan), ends), NodeEffects::default());
+        let mut node = nameless_node(index, fleet.capacity(0), *grace).borrowed(Some(loan), ends);
+        let mut hello = NodeEffects::default();
         node.handle_connect(now, &mut hello);
         self.outbox.effects.reports.append(&mut hello.reports);
         self.machines.push(machine.clone());
@@ -159,31 +147,26 @@ impl<'a> Workers<'a> {
         orders: &mut Vec<(LinkId, Order)>,
         scheduler: &Scheduler,
     ) {
-        self.warm_for_first(orders, scheduler);
-        self.warm_for_sharing(orders);
-        if let [.., (_, Order::Probing(ProbeOrder::Surrender(_)))] = orders[..] {
-            self.warm_for_next_theft(scheduler);
-        }
+        self.warm_for_batch(orders, scheduler);
         for (place, (link, order)) in orders.iter().enumerate() {
-            if let Some(soon) = orders.get(place + WARM_PROBES_AHEAD) {
-                self.cold_node(soon).inspect(|node| node.warm_queue());
-                let later = orders.get(place + WARM_NODE_AHEAD).and_then(|it| self.cold_node(it));
-                later.inspect(|node| node.warm_for_probe());
-            }
+            self.warm_ahead_of(place, orders);
             self.nodes[link.0 as usize].handle_order(now, order, &mut self.outbox.effects);
-            if let Order::Leave = order {
-                self.run_machine(now, link.0 as u32);
+            match order {
+                Order::Probing(ProbeOrder::Enqueue(..)) => self.warm_for_grant(*link, scheduler),
+                Order::Leave => self.run_machine(now, link.0 as u32),
+                _ => {}
             }
             self.carry_out(now, *link);
         }
         orders.clear();
+        orders.shrink_to(KEPT_ORDERS);
     }
 
     #[inline(always)]
     fn carry_out(&mut self, now: Instant, link: LinkId) {
-        let Reports { effects, senders } = &mut self.outbox;
-        if effects.reports.len() > senders.last().map_or(0, |(_, end)| *end) {
-            senders.push((link, effects.reports.len()));
+        let Reports { effects, links } = &mut self.outbox;
+        while links.len() < effects.reports.len() {
+            links.push(link);
         }
         if !effects.actions.is_empty() {
             if !self.machines.is_empty() {
@@ -230,6 +213,7 @@ impl<'a> Workers<'a> {
     }
 
     /// An exit is only when the worker's next task was due, and may have been overtaken.
+    #[inline(never)]
     fn end_shared_task(&mut self, now: Instant, worker: u32) {
         let Some(attempt) = self.cpus[worker as usize].take_ended(now) else { return };
         let effects = &mut self.outbox.effects;
@@ -238,6 +222,7 @@ impl<'a> Workers<'a> {
         self.carry_out(now, LinkId(worker.into()));
     }
 
+    #[inline(never)]
     fn share_cpus(&mut self, now: Instant, worker: u32) {
         let cpus = &mut self.cpus[worker as usize];
         cpus.advance(now);
@@ -258,64 +243,9 @@ impl<'a> Workers<'a> {
         }
         self.busy_cpus.rise(now, cpus.busy);
     }
+}
 
-    /// The first orders of a batch have had no warning, but can at least wait together.
-    fn warm_for_first(&self, orders: &[(LinkId, Order)], scheduler: &Scheduler) {
-        for order in orders.iter().take(WARM_NODE_AHEAD) {
-            if let Some(node) = self.cold_node(order) {
-                node.warm_for_probe();
-                scheduler.warm_link(order.0);
-            }
-        }
-        let soon = orders.iter().take(WARM_PROBES_AHEAD).filter_map(|it| self.cold_node(it));
-        soon.for_each(Node::warm_queue);
-    }
-
-    fn warm_for_sharing(&self, orders: &[(LinkId, Order)]) {
-        let workers =
-            orders.iter().take_while(|_| !self.cpus.is_empty()).map(|(link, _)| link.0 as usize);
-        for worker in workers.clone() {
-            cache::warm(&self.nodes[worker]);
-            cache::warm(&self.cpus[worker]);
-        }
-        workers.for_each(|worker| self.nodes[worker].warm_tasks());
-    }
-
-    fn warm_for_next_theft(&mut self, scheduler: &Scheduler) {
-        self.victim = scheduler.likely_victim().map(|victim| victim.0 as usize);
-        if let Some(victim) = self.victim {
-            self.nodes[victim].warm_for_probe();
-            scheduler.warm_link(LinkId(victim as u64));
-        }
-    }
-
-    /// Any other order answers a node that has just spoken.
-    fn cold_node(&self, (link, order): &(LinkId, Order)) -> Option<&Node> {
-        matches!(order, Order::Probing(ProbeOrder::Enqueue(..) | ProbeOrder::Surrender(_)))
-            .then(|| &self.nodes[link.0 as usize])
-    }
-
-    /// Each step reads only what the step before has fetched.
-    fn warm_for_exits(&mut self, scheduler: &Scheduler) {
-        self.victim.take().inspect(|victim| self.nodes[*victim].warm_queue());
-        let upcoming =
-            |place| self.exits.upcoming(place).map(|it| (it, &self.nodes[it.worker as usize]));
-        if let Some((exit, node)) = upcoming(2) {
-            cache::warm(node);
-            self.cpus.get(exit.worker as usize).into_iter().for_each(cache::warm);
-            scheduler.warm_worker(LinkId(exit.worker.into()));
-        }
-        if let Some((exit, node)) = upcoming(1) {
-            node.warm_queue();
-            if !self.cpus.is_empty() {
-                node.warm_tasks();
-                scheduler.warm_tasks(LinkId(exit.worker.into()));
-            }
-            scheduler.warm_job(exit.attempt().job);
-        }
-        if let Some(job) = upcoming(0).and_then(|(_, node)| node.next_job()) {
-            scheduler.warm_job(job);
-            cache::warm(&self.jobs[job.0 as usize]);
-        }
-    }
+fn nameless_node(index: u32, capacity: &Resources, grace: Duration) -> Node {
+    Node::new(index.to_string(), String::new(), Incarnation(0), capacity.clone(), grace)
+        .without_store()
 }
