@@ -1,10 +1,12 @@
 //! `sim`, from the command line.
 
-use std::fs::File;
+use std::fs::{self, File};
+use std::io::Write;
+use std::process::Stdio;
 
 use serde_json::json;
 
-use crate::sandbox::{Sandbox, finish};
+use crate::sandbox::{Sandbox, eventually, finish};
 
 const JOBS: &str = "job,submit,runtime,cpus\na,0,100,2\n=1+1,10,20,1\nwide,10,5,64\nnone,10,,1\n";
 
@@ -79,6 +81,18 @@ fn settings_come_from_the_file_and_a_trace_from_a_pipe() {
     let mut command = lab.command("sim jobs -");
     let table = finish(command.stdin(File::open(lab.path("trace")).unwrap()).spawn().unwrap());
     assert!(table.succeeds().lines().last().unwrap().starts_with("eagle "));
+}
+
+#[test]
+fn a_replay_restarts_with_huge_pages_and_loses_none_of_its_input() {
+    let lab = Sandbox::new();
+    let mut command = lab.command("sim jobs - --cpus 2");
+    let mut child = command.env_remove("GLIBC_TUNABLES").stdin(Stdio::piped()).spawn().unwrap();
+    child.stdin.as_ref().unwrap().write_all(JOBS.as_bytes()).unwrap();
+    let environment = || fs::read_to_string(format!("/proc/{}/environ", child.id())).unwrap();
+    eventually("it has restarted", || environment().contains("glibc.malloc.hugetlb=1"));
+    drop(child.stdin.take());
+    assert!(finish(child).succeeds().starts_with("2 jobs"));
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod files;
 mod generate;
+mod huge_pages;
 mod jobs;
 mod net;
 mod options;
@@ -36,7 +37,10 @@ pub(crate) enum Simulation {
 
 pub(super) fn run(simulation: Simulation) -> anyhow::Result<()> {
     match simulation {
-        Simulation::Jobs(options) => jobs::run(*options),
+        Simulation::Jobs(options) => {
+            huge_pages::restart_with_them();
+            jobs::run(*options)
+        }
         Simulation::Runtimes(options) => runtimes::run(options),
         Simulation::Peaks(options) => peaks::run(options),
         Simulation::Net(options) => net::run(options),
