@@ -2,10 +2,12 @@
 
 use std::time::Duration;
 
+use dunlin_api::Job;
+
 use crate::rig::{Rig, median, medians, seconds, shell};
 use crate::verdict::at_most;
 
-const ROUNDS: usize = 7;
+const ROUNDS: usize = 15;
 const SHORT_SECONDS: f64 = 0.5;
 
 pub(crate) fn short_jobs() -> bool {
@@ -13,8 +15,8 @@ pub(crate) fn short_jobs() -> bool {
         / median((0..5).map(|_| seconds(&mut shell(&spin(100_000)))).collect()))
         as u64;
     let (ratio, what) = behind_busy_tasks("", turns);
-    let (unweighted, _) = behind_busy_tasks("worker.cgroups = false", turns);
-    println!("the same with no cgroups: {unweighted:.2}");
+    let (unweighted, how) = behind_busy_tasks("worker.cgroups = false", turns);
+    println!("with no cgroups, {how}: {unweighted:.2}");
     at_most(&what, ratio, 1.5)
         & [(1, "--array 1-12"), (12, "")].map(behind_sleeps).iter().all(|is_met| *is_met)
 }
@@ -27,21 +29,24 @@ fn spin(turns: u64) -> String {
 fn behind_busy_tasks(settings: &str, turns: u64) -> (f64, String) {
     let rig = Rig::with(settings);
     let short = || seconds(rig.command("run -- sh -c").arg(spin(turns)));
+    let last = || serde_json::from_str::<Job>(&rig.output("show last --json")).unwrap();
+    let mut over_cpu_times = Vec::new();
     let behind = || {
         seconds(rig.command("submit --array 1-10000 -- sh -c").arg(spin(u64::from(u32::MAX))));
         std::thread::sleep(Duration::from_secs(2));
-        let long = rig.output("show last --json");
-        let long = serde_json::from_str::<dunlin_api::Job>(&long).unwrap().id;
-        let time = short();
+        let (long, time) = (last().id, short());
+        over_cpu_times.push(time / last().usage.cpu_time);
         rig.output(&format!("cancel {long}"));
         rig.command(&format!("wait {long}")).stderr(std::process::Stdio::null()).status().unwrap();
         time
     };
     let (behind, alone) = medians(ROUNDS, behind, short);
-    (
-        behind / alone,
-        format!("a busy job in {behind:.3} s on a full worker, over {alone:.3} s alone"),
-    )
+    // On a virtual machine the same work can take more CPU time while the other cores are busy.
+    let over_cpu_time = median(over_cpu_times);
+    let what = format!(
+        "a busy job in {behind:.3} s on a full worker ({over_cpu_time:.2} times its CPU time), over {alone:.3} s alone"
+    );
+    (behind / alone, what)
 }
 
 fn behind_sleeps((jobs, options): (u32, &str)) -> bool {
