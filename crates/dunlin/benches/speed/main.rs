@@ -29,6 +29,7 @@ const TASKS: u32 = 5000;
 type Benchmark = fn() -> bool;
 
 fn main() -> ExitCode {
+    rig::forget_linkers_pages();
     let chosen: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
     let is_chosen = |name: &str| chosen.is_empty() || chosen.iter().any(|word| word == name);
     let all: [(_, Benchmark); 10] = [

@@ -6,6 +6,7 @@ use std::process::{Command, Stdio};
 use std::time::Instant;
 
 use dunlin_api::{Home, Status};
+use nix::fcntl::{PosixFadviseAdvice, posix_fadvise};
 use tempfile::TempDir;
 
 pub(crate) struct Rig {
@@ -56,6 +57,14 @@ impl Drop for Rig {
     fn drop(&mut self) {
         self.command("stop --now").status().ok();
     }
+}
+
+/// The linker leaves the binary in the page cache in pieces that are slower to map than those of
+/// one that was installed, or read from the disk.
+pub(crate) fn forget_linkers_pages() {
+    let binary = fs::File::open(env!("CARGO_BIN_EXE_dunlin")).unwrap();
+    binary.sync_all().unwrap();
+    posix_fadvise(&binary, 0, 0, PosixFadviseAdvice::POSIX_FADV_DONTNEED).unwrap();
 }
 
 /// `/tmp` is often in memory, where a sync is free.
