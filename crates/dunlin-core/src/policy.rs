@@ -206,9 +206,9 @@ impl Policy {
         matches!(self, Self::Auto | Self::Mrm)
     }
 
-    /// Whether it decides by predicted runtimes.
-    pub fn predicts(self) -> bool {
-        self.promises() || matches!(self, Self::Hawk | Self::Eagle)
+    /// Whether it decides by predicted runtimes. Hawk and Eagle use only what was learned, and that takes classes.
+    pub fn predicts(self, has_classes: bool) -> bool {
+        self.promises() || has_classes && matches!(self, Self::Hawk | Self::Eagle)
     }
 
     pub fn is_tyrex(self) -> bool {

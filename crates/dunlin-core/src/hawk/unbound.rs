@@ -35,19 +35,12 @@ impl Unbound {
             let watchers = self.wants.remove(&job).into_iter().flat_map(|want| want.watchers);
             return self.declines.extend(watchers.map(|worker| (worker, job)));
         }
-        let want = match self.wants.get_mut(&job) {
-            Some(want) => want,
-            None => self.add(job, probe()),
-        };
+        let new = || Want { probe: probe(), probes_out: 0, watchers: Vec::new() };
+        let want = self.wants.entry(job).or_insert_with(new);
         want.probe.tasks_left = tasks;
         if want.probes_out < tasks {
             self.uncovered.push_back(job);
         }
-    }
-
-    #[inline(never)]
-    fn add(&mut self, job: JobId, probe: Probe) -> &mut Want {
-        self.wants.entry(job).or_insert(Want { probe, probes_out: 0, watchers: Vec::new() })
     }
 
     pub(super) fn tasks(&self, job: JobId) -> u32 {

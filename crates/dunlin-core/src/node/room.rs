@@ -35,16 +35,8 @@ impl Room {
 
     #[inline(always)]
     pub(super) fn admits(&self, request: &Resources) -> bool {
-        self.is_open_to(request)
-            && match self.free_cards {
-                None => request.fits_beside(&self.booked, &self.capacity),
-                Some(_) => self.fits_with_cards(request),
-            }
-    }
-
-    #[cold]
-    fn fits_with_cards(&self, request: &Resources) -> bool {
-        request.fits_in(&self.free())
+        let cards = self.free_cards.as_ref().map(|cards| &cards.0[..]);
+        self.is_open_to(request) && request.fits_on_worker(&self.booked, &self.capacity, cards)
     }
 
     pub(super) fn is_open_to(&self, request: &Resources) -> bool {

@@ -77,6 +77,25 @@ impl Resources {
             && (self.named.is_empty() || self.has_names_beside(taken, capacity))
     }
 
+    /// The same on a worker, whose `free_cards` are known if its cards differ.
+    #[inline(always)]
+    pub(crate) fn fits_on_worker(
+        &self,
+        taken: &Self,
+        capacity: &Self,
+        free_cards: Option<&[Card]>,
+    ) -> bool {
+        match free_cards {
+            None => self.fits_beside(taken, capacity),
+            Some(cards) => self.fits_with_cards(taken, capacity, cards),
+        }
+    }
+
+    #[cold]
+    fn fits_with_cards(&self, taken: &Self, capacity: &Self, cards: &[Card]) -> bool {
+        self.fits_in(&capacity.minus(taken).with_cards(cards))
+    }
+
     #[cold]
     fn has_names_beside(&self, taken: &Self, capacity: &Self) -> bool {
         self.named.fits_in(&capacity.minus(taken).named, self.gpus)

@@ -105,13 +105,11 @@ pub fn replay(
 fn rules_for_replay(settings: &Settings, seed: u64, trace: &Trace) -> Rules {
     let SimSettings { estimates, quote_all, .. } = settings.sim;
     let (policy, watches) = (settings.rules.policy, trace.has_usage());
-    // Hawk and Eagle use only what was learned, and that takes classes.
     let has_classes = trace.jobs.iter().any(|job| job.origin.class.is_some());
-    let predicts = policy.promises() || policy.predicts() && has_classes;
     let enabled = watches && settings.rules.overcommit.enabled;
     Rules {
         credits: CreditSettings { rate: Some(Credits::MAX), cap: Some(Credits::MAX) },
-        learns: estimates == Estimates::Learned && (quote_all || predicts),
+        learns: estimates == Estimates::Learned && (quote_all || policy.predicts(has_classes)),
         announces: quote_all,
         watches,
         overcommit: OvercommitSettings { enabled, ..settings.rules.overcommit },

@@ -115,10 +115,7 @@ impl LiveJob {
 
     /// How long backfill expects a task to take.
     pub(crate) fn expected_runtime(&self) -> Option<Duration> {
-        match &self.promise {
-            Some(promise) if self.is_planned => Some(promise.task_time),
-            _ => self.spec.expected_runtime(),
-        }
+        self.planned_promise().map(|it| it.task_time).or_else(|| self.spec.expected_runtime())
     }
 
     pub(crate) fn has_waiting_tasks(&self) -> bool {

@@ -95,11 +95,9 @@ impl Worker {
     }
 
     pub(crate) fn has_room_for(&self, request: &Resources) -> bool {
+        let cards = self.free_cards.as_ref().map(|cards| &cards.0[..]);
         !self.lacks_memory_for(request)
-            && match self.free_cards {
-                None => request.fits_beside(&self.booked, &self.capacity),
-                Some(_) => request.fits_in(&self.free()),
-            }
+            && request.fits_on_worker(&self.booked, &self.capacity, cards)
     }
 
     /// How many tasks run or are about to.
