@@ -31,10 +31,18 @@ const HEAD_START: Duration = Duration::from_millis(250);
 pub(crate) struct Session {
     target: Target,
     client: Option<Client>,
-    may_start: bool,
+    starts: Starts,
     is_following: bool,
     /// Until a server has answered, one that can't be reached is not waited for.
     has_connected: bool,
+}
+
+/// When a personal server is started, if none runs.
+#[derive(Clone, Copy)]
+enum Starts {
+    Always,
+    ForOrphans,
+    Never,
 }
 
 impl Session {
@@ -43,11 +51,22 @@ impl Session {
     }
 
     pub(crate) fn to(target: Target) -> Self {
-        Self { target, client: None, may_start: true, is_following: false, has_connected: false }
+        Self {
+            target,
+            client: None,
+            starts: Starts::Always,
+            is_following: false,
+            has_connected: false,
+        }
     }
 
     pub(crate) fn without_starting(self) -> Self {
-        Self { may_start: false, ..self }
+        Self { starts: Starts::Never, ..self }
+    }
+
+    /// Only for a worker whose server was killed.
+    pub(crate) fn starting_for_orphans(self) -> Self {
+        Self { starts: Starts::ForOrphans, ..self }
     }
 
     pub(crate) fn target(&self) -> &Target {
@@ -103,8 +122,11 @@ impl Session {
     pub(crate) async fn connect(&mut self) -> anyhow::Result<Client> {
         let client = match (self.client.take(), &mut self.target) {
             (Some(client), _) => client,
-            (None, Target::Personal(home)) if self.may_start => connect_or_start(home).await?,
-            (None, Target::Personal(home)) => running_server(home).await?,
+            (None, Target::Personal(home)) => match self.starts {
+                Starts::Always => connect_or_start(home).await?,
+                Starts::ForOrphans if has_worker(home) => connect_or_start(home).await?,
+                Starts::ForOrphans | Starts::Never => running_server(home).await?,
+            },
             (None, Target::Shared) => running_server(&Home::shared()).await?,
             (None, Target::Remote(addresses, token)) => {
                 // The last one that answered could not serve.
@@ -207,7 +229,7 @@ async fn running_server(home: &Home) -> anyhow::Result<Client> {
     connect(home).await?.ok_or_else(absence)
 }
 
-pub(crate) fn has_worker(home: &Home) -> bool {
+fn has_worker(home: &Home) -> bool {
     home.worker_lock().is_ok_and(|lock| lock.try_lock().is_err())
 }
 

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use anyhow::anyhow;
-use dunlin_api::{CardStatus, ClientError, Drain, ErrorKind, Status, Stop, WorkerStatus};
+use dunlin_api::{CardStatus, Client, ClientError, Drain, ErrorKind, Status, Stop, WorkerStatus};
 use dunlin_core::Bytes;
 use jiff::Timestamp;
 
 use crate::client::locate::Target;
-use crate::client::session::{Session, has_worker, into_error};
+use crate::client::session::{Session, into_error};
 use crate::exit::BadInput;
 use crate::flags::Format;
 use crate::print::{columns, print_json, print_line, print_table, printable};
@@ -95,17 +95,21 @@ pub(super) async fn status(format: Format) -> anyhow::Result<()> {
 }
 
 pub(super) async fn stop(now: bool) -> anyhow::Result<()> {
-    let session = Session::new()?;
+    let ask = async |client: &mut Client| {
+        match client.stop(Stop { now }).await {
+            Err(ClientError::Api(error)) if error.kind == ErrorKind::Stopping => {}
+            answer => answer?,
+        }
+        Ok(client.server_pid.unwrap_or(0))
+    };
     // A worker whose server was killed can be stopped only through a new one.
-    let is_orphaned = matches!(session.target(), Target::Personal(home) if has_worker(home));
-    let mut client =
-        if is_orphaned { session } else { session.without_starting() }.connect().await?;
-    let pid = client.server_pid.unwrap_or(0);
-    match client.stop(Stop { now }).await {
-        Err(ClientError::Api(error)) if error.kind == ErrorKind::Stopping => {}
-        answer => answer.map_err(into_error)?,
-    }
-    drop(client);
+    let mut session = Session::new()?.starting_for_orphans();
+    let pid = match session.target() {
+        Target::Personal(_) => session.call(ask).await?,
+        // A repeat could stop the standby that has taken over.
+        _ => ask(&mut session.connect().await?).await.map_err(into_error)?,
+    };
+    drop(session);
     // Not by the server's lock, which a successor could take first.
     let is_alive = || std::fs::read_link(format!("/proc/{pid}/exe")).is_ok();
     while is_alive() {

@@ -2,11 +2,13 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
+use std::os::unix::net::{UnixListener, UnixStream};
 
 use serde_json::json;
 
-use crate::sandbox::{Sandbox, UNTIL_GO, eventually, finish, is_alive, kill_9};
+use crate::sandbox::{Finished, Sandbox, UNTIL_GO, eventually, finish, is_alive, kill_9};
 
 #[test]
 fn many_clients_at_once_start_one_server() {
@@ -83,6 +85,32 @@ fn stop_reaches_a_worker_whose_server_was_killed() {
     kill_9(lab.server_pid());
     lab.dunlin("stop").succeeds();
     assert!(!is_alive(worker));
+}
+
+#[test]
+fn so_does_a_stop_whose_server_dies_with_the_request_in_hand() {
+    let lab = Sandbox::new();
+    let worker = lab.worker_pid();
+    kill_9(lab.server_pid());
+    stop_a_dying_server(&lab).succeeds();
+    assert!(!is_alive(worker));
+    // With no worker left, there is nothing to start a server for.
+    stop_a_dying_server(&lab).fails(3, "no server is running");
+}
+
+/// The test takes the server's place until it has been asked to stop.
+fn stop_a_dying_server(lab: &Sandbox) -> Finished {
+    let socket = lab.home().join("socket");
+    fs::remove_file(&socket).ok();
+    let listener = UnixListener::bind(socket).unwrap();
+    let stop = lab.command("stop").spawn().unwrap();
+    let asks_to_stop = |mut caller: &UnixStream| {
+        let mut opening = [0; 13];
+        caller.read_exact(&mut opening).is_ok() && opening == *b"POST /v1/stop"
+    };
+    let caller = listener.incoming().map(Result::unwrap).find(|caller| asks_to_stop(caller));
+    drop((listener, caller));
+    finish(stop)
 }
 
 #[test]
