@@ -11,6 +11,7 @@ use dunlin_core::{Loan, Pool, Shaping, WorkerSettings};
 use nix::sys::stat::{Mode, umask};
 
 use crate::handover::StartMode;
+use crate::leftovers;
 use crate::links::dialing::{Place, Route};
 use crate::machine::Machine;
 use crate::sys::take_inherited;
@@ -99,6 +100,9 @@ pub async fn run_remote_worker(
         "a worker called {} is running here already; give this one another --name",
         machine.name
     );
+    if handover.is_none() {
+        leftovers::remove_old(&home);
+    }
     let route = Route::new(addresses.into_iter().map(Place::Network).collect(), Some(token));
     let member = Member {
         identity: home.identity()?,

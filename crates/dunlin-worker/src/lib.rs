@@ -10,6 +10,7 @@ mod handover;
 mod joining;
 mod launcher;
 mod launchers;
+mod leftovers;
 mod links;
 mod machine;
 mod memory;

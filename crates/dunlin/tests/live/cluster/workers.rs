@@ -63,6 +63,21 @@ fn output_is_followed_with_no_shared_disk_and_outlives_its_worker() {
 
 #[test]
 #[ignore = "needs root"]
+fn a_worker_that_starts_removes_undelivered_output_once_it_is_old() {
+    let mut lab = Lab::new("");
+    lab.workers[0].signal(Signal::SIGTERM);
+    lab.workers[0].wait();
+    let in_output = |script: &str| {
+        let dir = "/mnt/workers/one/output";
+        lab.hosts[1].root().sh(&format!("mkdir -p {dir}; cd {dir}; {script}")).succeeds()
+    };
+    in_output("mkdir 1 2; touch -d '91 days ago' 1/old 2/old; touch -d '89 days ago' 2/new");
+    let _worker = lab.hosts[1].join(&lab.admin, "");
+    assert_eq!(in_output("find *"), "2\n2/new\n");
+}
+
+#[test]
+#[ignore = "needs root"]
 fn labels_choose_the_worker_and_a_drained_one_finishes_what_it_has() {
     let lab = Lab::new("");
     let admin = &lab.admin;
