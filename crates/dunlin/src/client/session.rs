@@ -229,8 +229,9 @@ async fn running_server(home: &Home) -> anyhow::Result<Client> {
     connect(home).await?.ok_or_else(absence)
 }
 
+/// The lock is taken shared, or two clients that look at once would take each other for a worker.
 fn has_worker(home: &Home) -> bool {
-    home.worker_lock().is_ok_and(|lock| lock.try_lock().is_err())
+    home.worker_lock().is_ok_and(|lock| lock.try_lock_shared().is_err())
 }
 
 pub(crate) fn into_error(error: ClientError) -> anyhow::Error {

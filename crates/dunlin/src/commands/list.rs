@@ -44,7 +44,7 @@ pub(super) async fn watch(format: Format) -> anyhow::Result<()> {
     let mut session = Session::new()?;
     session.call(async |client| client.identity().await).await?;
     // It must not undo a `stop`.
-    let (mut session, mut printed) = (session.without_starting(), None);
+    let (mut session, mut printed) = (session.starting_for_orphans(), None);
     session.begin_following();
     loop {
         let began = Instant::now();

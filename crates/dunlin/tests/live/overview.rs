@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::http::{get, request};
-use crate::sandbox::{Sandbox, UNTIL_GO, eventually};
+use crate::sandbox::{Sandbox, UNTIL_GO, eventually, kill_9};
 
 fn each(list: &Value, key: &str) -> Value {
     list.as_array().unwrap().iter().map(|it| it.pointer(key).cloned().unwrap_or_default()).collect()
@@ -91,12 +91,13 @@ fn output_can_be_asked_for_by_its_end() {
 }
 
 #[test]
-fn a_watched_list_is_printed_at_each_change_and_does_not_undo_a_stop() {
+fn a_watched_list_is_printed_at_each_change_through_a_crash_and_does_not_undo_a_stop() {
     let lab = Sandbox::new();
     let mut watch = lab.in_background(&mut lab.command("list --watch --json"), "lists");
     assert_eq!(lab.lines("lists", 1), ["[]"]);
     lab.submit("", UNTIL_GO);
     lab.after("lists", r#""state":"running""#);
+    kill_9(lab.server_pid());
     lab.write("go", "");
     lab.after("lists", r#""state":"succeeded""#);
     lab.dunlin("stop").succeeds();
