@@ -140,6 +140,14 @@ fn an_array_gives_up_after_its_most_failures() {
 }
 
 #[test]
+fn a_job_that_waits_for_one_gpu_is_not_told_to_ask_for_fewer() {
+    let lab = Sandbox::with("worker.gpus = 1");
+    lab.reaches(lab.submit("--gpus 1", UNTIL_GO), "running");
+    lab.submit("--gpus 1", "true");
+    assert_eq!(lab.json("why 2")["remedy"], "wait for job 1 or cancel it");
+}
+
+#[test]
 fn tasks_get_disjoint_gpus_and_the_rest_wait() {
     let lab = Sandbox::with("worker.cpus = 8\nworker.gpus = 5");
     lab.submit("--array 1-2 --gpus 2", &format!("echo $CUDA_VISIBLE_DEVICES >> gpus; {UNTIL_GO}"));
@@ -153,6 +161,7 @@ fn tasks_get_disjoint_gpus_and_the_rest_wait() {
             && why.contains("remedy"),
         "{why}"
     );
+    assert!(why.contains("a lower --gpus"), "{why}");
 
     let without = lab.run("", "echo [${CUDA_VISIBLE_DEVICES-unset}]");
     assert!(without.stdout == "[]\n" && without.stderr.contains("--gpus"), "{without:?}");
