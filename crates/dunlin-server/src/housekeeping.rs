@@ -1,10 +1,12 @@
-//! What the server does by itself: prune history, and leave when it isn't needed.
+//! What the server does by itself: prune history, keep its log short, and leave when it isn't needed.
 
+use std::io;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use dunlin_api::{Home, wall_clock};
 use dunlin_core::Settings;
+use tokio::fs;
 
 use crate::engine::Engine;
 use crate::stale_output;
@@ -16,6 +18,7 @@ const ROUNDS_PER_SWEEP: u64 = 1800;
 const FIRST_SWEEP: u64 = 300;
 /// Jobs forgotten in one transaction, during which nothing is dispatched.
 const PRUNE_BATCH: u32 = 200;
+const MAX_LOG_BYTES: u64 = 10 << 20;
 
 /// When a client last asked for anything.
 #[derive(Clone)]
@@ -56,6 +59,7 @@ pub(crate) async fn run(
             return;
         }
         while prune(&engine, &home, &settings).await > 0 {}
+        shorten_log(&home).await.ok();
 
         let Some(last_request) = last_request.clone() else { continue };
         let idle = settings.server.idle;
@@ -73,6 +77,16 @@ pub(crate) async fn run(
     }
 }
 
+/// By a copy, since the worker and its launchers have the file open too.
+async fn shorten_log(home: &Home) -> io::Result<()> {
+    let log = home.log();
+    if fs::metadata(&log).await?.len() > MAX_LOG_BYTES {
+        fs::copy(&log, log.with_extension("log.old")).await?;
+        fs::write(&log, "").await?;
+    }
+    Ok(())
+}
+
 /// Returns how many jobs went.
 async fn prune(engine: &Engine, home: &Home, settings: &Settings) -> usize {
     let cutoff = wall_clock().before(settings.history_keep);
@@ -83,7 +97,7 @@ async fn prune(engine: &Engine, home: &Home, settings: &Settings) -> usize {
     };
     let jobs = engine.write(prune, |_, jobs| Ok(jobs)).await.unwrap_or_default();
     for job in &jobs {
-        tokio::fs::remove_dir_all(home.job_outputs(*job)).await.ok();
+        fs::remove_dir_all(home.job_outputs(*job)).await.ok();
     }
     jobs.len()
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::io::Read;
+use std::io::{Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 
@@ -114,6 +114,17 @@ fn stop_a_dying_server(lab: &Sandbox) -> Finished {
 }
 
 #[test]
+fn status_says_how_to_reach_a_worker_whose_server_was_killed() {
+    let lab = Sandbox::new();
+    let server = lab.in_background(&mut lab.command("server"), "out");
+    eventually("it is up", || lab.dunlin("status").code == 0);
+    kill_9(lab.server_pid());
+    drop(server);
+    let hint = if lab.is_on_sqlite() { "`dunlin list` starts" } else { "`dunlin server` again" };
+    lab.dunlin("status").fails(3, hint);
+}
+
+#[test]
 fn a_server_without_a_worker_keeps_jobs_for_one_that_has() {
     let lab = Sandbox::new();
     let server = lab.command("server --no-worker").spawn().unwrap();
@@ -136,6 +147,20 @@ fn launchers_that_a_burst_needed_do_not_all_stay() {
     let children = || fs::read_to_string(format!("/proc/{worker}/task/{worker}/children")).unwrap();
     eventually("the surplus has left", || children().split_whitespace().count() == 32);
     lab.run("--array 1-50 --cpus 0.01", "true").succeeds();
+}
+
+#[test]
+fn a_long_log_is_set_aside_while_the_server_runs() {
+    let lab = Sandbox::new();
+    lab.status();
+    let filler = "filler\n".repeat(1_500_000);
+    let mut log = fs::File::options().append(true).open(lab.home().join("server.log")).unwrap();
+    log.write_all(filler.as_bytes()).unwrap();
+    eventually("it is short", || !lab.read("home/server.log").contains("filler"));
+    assert!(lab.read("home/server.log.old").contains(&filler));
+    lab.dunlin("stop").succeeds();
+    let log = lab.read("home/server.log");
+    assert!(log.contains("stopped") && log.len() < 10_000, "{log:.200}");
 }
 
 #[test]

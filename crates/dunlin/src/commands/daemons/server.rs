@@ -1,6 +1,6 @@
 //! `server` and `dispatcher`.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::path::PathBuf;
 use std::process::Command;
 use std::thread;
@@ -19,8 +19,6 @@ use crate::exit::BadInput;
 use crate::logging;
 use crate::runtime::block_on;
 
-/// A longer log is set aside when a server starts.
-const MAX_LOG_BYTES: u64 = 10 << 20;
 const TRIM_PERIOD: Duration = Duration::from_secs(30);
 
 #[derive(Debug, Args)]
@@ -106,9 +104,6 @@ pub(crate) fn server(options: ServerOptions) -> anyhow::Result<()> {
     let mut server = Server::open(home.clone(), settings, pools)?;
     if !options.on_demand && nix::unistd::geteuid().is_root() {
         server.share(options.shared || locate::variable("DUNLIN_HOME").is_none())?;
-    }
-    if fs::metadata(home.log()).is_ok_and(|log| log.len() > MAX_LOG_BYTES) {
-        fs::rename(home.log(), home.log().with_extension("log.old")).ok();
     }
     if options.on_demand {
         // This tells the client that waits on our standard error that we are up.
