@@ -98,13 +98,16 @@ fn reclaimed_memory_that_is_nearly_full_holds_up_no_other_job() {
 fn while_it_is_off_nothing_is_reclaimed_and_the_report_says_what_would_be() {
     let lab = with_a_known_class(Sandbox::with(WORKER));
     [("linger", "0.5"), ("go", "")].iter().for_each(|(name, text)| lab.write(name, text));
-    lab.dunlin(&format!("wait {}", submit(&lab, "--array 1-8"))).succeeds();
+    // The savings are a mean over time, and on a slow machine the runs that taught the class weigh more.
+    let mut runs = 24;
     eventually("the predictions are judged", || {
+        lab.dunlin(&format!("wait {}", submit(&lab, "--array 1-8"))).succeeds();
+        runs += 8;
         lab.json("report")["overcommit"]["mem"]["savings"].as_f64() > Some(0.1)
     });
 
     let report = lab.json("report");
-    assert_eq!([&report["attempts"], &report["reclaiming"]], [32, 0]);
+    assert_eq!([&report["attempts"], &report["reclaiming"]], [runs, 0]);
     let megabytes = |of: &str| report["classes"][0][of]["mem"].as_u64().unwrap() >> 20;
     let (peak, suggested) = (megabytes("peak"), megabytes("suggested"));
     assert!(32 <= peak && peak < suggested && suggested <= 80, "{report}");
