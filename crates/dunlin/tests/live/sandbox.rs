@@ -74,10 +74,12 @@ impl Sandbox {
     /// If the tests run as root, this one goes on as a user who can write to no cgroup.
     pub(crate) fn unprivileged(mut self) -> Self {
         if geteuid().is_root() {
-            // Through `cp`, since a file that this process had open for writing could be inherited
-            // by another test's child, and then not be run.
-            let copy = self.path("dunlin");
-            assert!(Command::new("cp").arg(&self.binary).arg(&copy).status().unwrap().success());
+            // A link spares an emulator from translating it all again. A copy goes through `cp`, since a file
+            // that this process had open for writing could be inherited by another test's child, and not be run.
+            let (copy, mut cp) = (self.path("dunlin"), Command::new("cp"));
+            if fs::hard_link(&self.binary, &copy).is_err() {
+                assert!(cp.arg(&self.binary).arg(&copy).status().unwrap().success());
+            }
             (self.binary, self.user) = (copy, Some(NOBODY));
             for dir in [self.path(""), self.home()] {
                 chown(dir, self.user, self.user).unwrap();
