@@ -11,10 +11,10 @@ use dunlin_core::{Loan, Pool, Shaping, WorkerSettings};
 use nix::sys::stat::{Mode, umask};
 
 use crate::handover::StartMode;
-use crate::leftovers;
 use crate::links::dialing::{Place, Route};
 use crate::machine::Machine;
 use crate::sys::take_inherited;
+use crate::undelivered;
 use crate::worker::{Departure, Member, serve};
 
 /// On what terms a worker has its machine.
@@ -101,7 +101,7 @@ pub async fn run_remote_worker(
         machine.name
     );
     if handover.is_none() {
-        leftovers::remove_old(&home);
+        undelivered::remove_old(&home);
     }
     let route = Route::new(addresses.into_iter().map(Place::Network).collect(), Some(token));
     let member = Member {

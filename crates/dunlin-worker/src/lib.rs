@@ -10,7 +10,6 @@ mod handover;
 mod joining;
 mod launcher;
 mod launchers;
-mod leftovers;
 mod links;
 mod machine;
 mod memory;
@@ -22,6 +21,7 @@ mod sockets;
 mod sys;
 mod tenure;
 mod terminals;
+mod undelivered;
 mod uploads;
 mod worker;
 

@@ -72,8 +72,9 @@ fn a_worker_that_starts_removes_undelivered_output_once_it_is_old() {
         lab.hosts[1].root().sh(&format!("mkdir -p {dir}; cd {dir}; {script}")).succeeds()
     };
     in_output("mkdir 1 2; touch -d '91 days ago' 1/old 2/old; touch -d '89 days ago' 2/new");
+    in_output("mkdir ../other; touch -d '91 days ago' ../other/old; ln -s ../other link");
     let _worker = lab.hosts[1].join(&lab.admin, "");
-    assert_eq!(in_output("find *"), "2\n2/new\n");
+    assert_eq!(in_output("find -L *"), "2\n2/new\nlink\nlink/old\n");
 }
 
 #[test]

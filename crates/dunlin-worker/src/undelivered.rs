@@ -11,7 +11,7 @@ const KEPT_FOR: Duration = Duration::from_hours(90 * 24);
 
 /// Call it only while the worker has no attempts.
 pub(crate) fn remove_old(home: &Home) {
-    for job in entries(&home.outputs()) {
+    for job in entries(&home.outputs()).filter(|job| !job.is_symlink()) {
         entries(&job).filter(|file| is_old(file)).for_each(|file| drop(fs::remove_file(file)));
         fs::remove_dir(job).ok();
     }
