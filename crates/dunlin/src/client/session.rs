@@ -88,7 +88,7 @@ impl Session {
         loop {
             let mut client = match self.connect().await {
                 Ok(client) => client,
-                Err(error) if is_personal || !self.has_connected => return Err(error),
+                Err(error) if !self.may_come_back() => return Err(error),
                 Err(error) => {
                     outage.endure(error).await?;
                     continue;
@@ -116,6 +116,17 @@ impl Session {
                 }
             }
             sleep(PAUSE).await;
+        }
+    }
+
+    /// Whether a server that can't be reached is worth waiting for.
+    fn may_come_back(&self) -> bool {
+        match (&self.target, self.starts) {
+            _ if !self.has_connected => false,
+            // It was killed, and its worker or its owner may start another.
+            (Target::Personal(home), Starts::Never) => self.is_following && has_worker(home),
+            (Target::Personal(_), _) => false,
+            (Target::Shared | Target::Remote(..), _) => true,
         }
     }
 

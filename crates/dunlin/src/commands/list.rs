@@ -44,8 +44,9 @@ pub(super) async fn watch(format: Format) -> anyhow::Result<()> {
     let mut session = Session::new()?;
     session.call(async |client| client.identity().await).await?;
     // It must not undo a `stop`.
-    let (mut session, mut printed) = (session.starting_for_orphans(), None);
+    let (mut session, mut printed) = (session.without_starting(), None);
     session.begin_following();
+    let mut last_wait = Duration::MAX;
     loop {
         let began = Instant::now();
         if io::stdout().is_terminal() && !format.json {
@@ -62,7 +63,10 @@ pub(super) async fn watch(format: Format) -> anyhow::Result<()> {
                 })?;
             }
         }
-        tokio::time::sleep(LEAST_PAUSE.max(began.elapsed() * PAUSE_PER_WAIT)).await;
+        // One long wait may have been for a server that was away.
+        let wait = began.elapsed();
+        let usual = wait.min(std::mem::replace(&mut last_wait, wait));
+        tokio::time::sleep(LEAST_PAUSE.max(usual * PAUSE_PER_WAIT)).await;
     }
 }
 
