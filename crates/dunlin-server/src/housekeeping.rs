@@ -81,7 +81,11 @@ pub(crate) async fn run(
 async fn shorten_log(home: &Home) -> io::Result<()> {
     let log = home.log();
     if fs::metadata(&log).await?.len() > MAX_LOG_BYTES {
-        fs::copy(&log, log.with_extension("log.old")).await?;
+        let old = log.with_extension("log.old");
+        if fs::copy(&log, &old).await.is_err() {
+            // The store needs the room more.
+            fs::remove_file(old).await.ok();
+        }
         fs::write(&log, "").await?;
     }
     Ok(())

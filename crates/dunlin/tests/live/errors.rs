@@ -100,15 +100,33 @@ fn a_damaged_database_is_named_and_left_as_it_is() {
     assert_eq!(lab.run("", "sleep 0.1").succeeds(), "");
 }
 
-#[test]
-#[ignore = "needs root, to mount a small disk"]
-fn a_full_disk_is_named_and_loses_no_acknowledged_job() {
+fn on_a_disk_of_16m() -> Sandbox {
     let lab = Sandbox::new().on_sqlite();
     let none: Option<&str> = None;
     unshare(CloneFlags::CLONE_NEWNS).unwrap();
     mount(none, "/", none, MsFlags::MS_REC | MsFlags::MS_PRIVATE, none).unwrap();
     mount(Some("tmpfs"), &lab.home(), Some("tmpfs"), MsFlags::empty(), Some("size=16m")).unwrap();
     lab.configure("");
+    lab
+}
+
+#[test]
+#[ignore = "needs root, to mount a small disk"]
+fn a_long_log_is_dropped_if_there_is_no_room_for_a_copy() {
+    let lab = on_a_disk_of_16m();
+    lab.write("home/server.log", "filler\n".repeat(1_500_000));
+    lab.dunlin("list").succeeds();
+    eventually("it is short", || !lab.read("home/server.log").contains("filler"));
+    assert!(!lab.home().join("server.log.old").exists());
+    lab.run("", "echo room").succeeds();
+    lab.dunlin("stop").succeeds();
+    umount2(&lab.home(), MntFlags::MNT_DETACH).unwrap();
+}
+
+#[test]
+#[ignore = "needs root, to mount a small disk"]
+fn a_full_disk_is_named_and_loses_no_acknowledged_job() {
+    let lab = on_a_disk_of_16m();
 
     // Endless output stops in time for its own failure to be recorded.
     lab.command("submit -- yes").output().unwrap();
