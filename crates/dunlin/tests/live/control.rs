@@ -68,7 +68,7 @@ fn ctrl_c_is_heard_while_nobody_reads_the_output() {
 #[test]
 fn a_job_that_timed_out_can_be_retried_with_longer() {
     let lab = Sandbox::new();
-    lab.run("--time 1s", "sleep 2").fails(124, "timeout");
+    lab.run("--time 1s", "[ $DUNLIN_ATTEMPT = 2 ] || sleep 600").fails(124, "timeout");
     lab.dunlin("retry 1 --time 500ms").fails(1, "can only be raised");
     lab.dunlin("retry 1 --time 1h").succeeds();
     lab.dunlin("wait 1").succeeds();
@@ -91,7 +91,7 @@ fn a_child_keeps_its_grace_when_the_shell_above_it_dies_first() {
 
 #[test]
 fn a_limit_brings_the_warning_then_sigterm_then_sigkill() {
-    let lab = Sandbox::with("worker.grace = '1s'");
+    let lab = Sandbox::with("worker.grace = '3s'");
     let script = format!("trap 'echo USR1' USR1; trap 'echo TERM' TERM; {UNTIL_GO}");
     let run = lab.run("--time 3s --signal USR1@1s", &script);
     assert_eq!(run.stdout, "USR1\nTERM\n");
@@ -102,9 +102,9 @@ fn a_limit_brings_the_warning_then_sigterm_then_sigkill() {
 #[test]
 fn an_extended_job_outlives_its_first_limit() {
     let lab = Sandbox::new();
-    let job = lab.submit("--time 4s", &format!("sleep 5; echo >> late; {UNTIL_GO}"));
+    let job = lab.submit("--time 8s", &format!("sleep 9; echo >> late; {UNTIL_GO}"));
     lab.reaches(job, "running");
-    assert_eq!(lab.json("extend 1 1h")["time_limit"], 3604.0);
+    assert_eq!(lab.json("extend 1 1h")["time_limit"], 3608.0);
     lab.lines("late", 1);
     lab.write("go", "");
     lab.dunlin("wait 1").succeeds();

@@ -76,6 +76,7 @@ fn a_command_that_fails_is_tried_again_and_one_that_hangs_holds_up_no_stop() {
 #[test]
 fn a_promise_in_danger_is_told_of_before_it_is_missed() {
     let lab = Sandbox::with(RECORDER);
+    lab.status();
     let job = lab.submit("--notify at-risk --estimate 1s --deadline 8s", UNTIL_GO);
     let event = &events(&lab, 1)[0];
     assert_eq!(event["message"], format!("job {job} may miss its promised deadline"));

@@ -286,15 +286,17 @@ pub(crate) fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     }
 }
 
-/// A zombie counts only until its other threads have gone, since they keep its sockets and locks.
+/// One that the kernel is taking apart doesn't count.
 pub(crate) fn is_alive(pid: Pid) -> bool {
-    fs::read_to_string(format!("/proc/{pid}/status"))
-        .is_ok_and(|status| !(status.contains("State:\tZ") && status.contains("Threads:\t1\n")))
+    fs::read_link(format!("/proc/{pid}/exe")).is_ok()
 }
 
+/// It waits for every thread, since the last of them keeps the sockets and locks.
 pub(crate) fn kill_9(pid: Pid) {
     kill(pid, Signal::SIGKILL).unwrap();
-    eventually("it has died", || !is_alive(pid));
+    let is_zombie = |it: &str| it.contains("State:\tZ") && it.contains("Threads:\t1\n");
+    let status = || fs::read_to_string(format!("/proc/{pid}/status")).ok();
+    eventually("it has died", || status().is_none_or(|it| is_zombie(&it)));
 }
 
 /// The one under test, which `DUNLIN_BINARY` can make another build.

@@ -103,12 +103,17 @@ fn stop_a_dying_server(lab: &Sandbox) -> Finished {
     let socket = lab.home().join("socket");
     fs::remove_file(&socket).ok();
     let listener = UnixListener::bind(socket).unwrap();
+    listener.set_nonblocking(true).unwrap();
     let stop = lab.command("stop").spawn().unwrap();
     let asks_to_stop = |mut caller: &UnixStream| {
         let mut opening = [0; 13];
         caller.read_exact(&mut opening).is_ok() && opening == *b"POST /v1/stop"
     };
-    let caller = listener.incoming().map(Result::unwrap).find(|caller| asks_to_stop(caller));
+    let mut caller = None;
+    eventually("it asks", || {
+        caller = listener.accept().ok();
+        caller.as_ref().is_some_and(|(stream, _)| asks_to_stop(stream))
+    });
     drop((listener, caller));
     finish(stop)
 }
@@ -166,8 +171,9 @@ fn a_long_log_is_set_aside_while_the_server_runs() {
 #[test]
 fn an_idle_server_leaves() {
     let lab = Sandbox::with("server.idle = '1s'");
+    lab.submit("", &format!("{UNTIL_GO}; sleep 3; echo >> done"));
     let ours = [lab.server_pid(), lab.worker_pid()];
-    lab.submit("", "sleep 3; echo >> done");
+    lab.write("go", "");
     eventually("they have left", || !ours.into_iter().any(is_alive));
     assert_eq!(lab.read("done"), "\n");
 }
@@ -184,8 +190,11 @@ fn a_server_whose_home_is_removed_leaves_and_takes_its_tasks() {
 #[test]
 fn old_jobs_are_pruned_with_their_output_and_their_ids_stay_used() {
     let lab = Sandbox::with("history.keep = 1");
-    lab.run("", "echo old").succeeds();
-    eventually("its output is gone", || !lab.home().join("output/1").exists());
+    let has_output = || lab.home().join("output/1").exists();
+    lab.submit("", &format!("echo old; {UNTIL_GO}"));
+    eventually("it has output", has_output);
+    lab.write("go", "");
+    eventually("its output is gone", || !has_output());
     lab.dunlin("show 1").fails(2, "history.keep");
     lab.dunlin("stop").succeeds();
     assert_eq!(lab.submit("", "true"), 2);

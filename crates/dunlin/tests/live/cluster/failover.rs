@@ -115,9 +115,15 @@ fn tasks_that_froze_while_the_only_server_was_away_thaw_when_it_is_back() {
     eventually("it ticks", || !site.read("ticks").is_empty());
 
     server.end_with(Signal::SIGKILL);
-    let state =
-        || std::fs::read_to_string(format!("/proc/{}/stat", site.read("pid").trim())).unwrap();
-    eventually("it is frozen", || state().contains(") T "));
+    let shell = site.read("pid").trim().to_owned();
+    let about = |pid: &str, file: &str| {
+        std::fs::read_to_string(format!("/proc/{pid}/{file}")).unwrap_or_default()
+    };
+    // A shell that is in `vfork` can't stop, and only waits for a child that has.
+    eventually("it is frozen", || {
+        let children = about(&shell, &format!("task/{shell}/children"));
+        children.split_whitespace().chain([&*shell]).any(|pid| about(pid, "stat").contains(") T "))
+    });
     site.write("go", "");
     let _server = host.serve("");
     assert_eq!(admin.dunlin("logs 1 -f").succeeds(), "done\n");
