@@ -229,7 +229,7 @@ async fn running_server(home: &Home) -> anyhow::Result<Client> {
     let absence = || {
         let more = match (has_worker(home), home.postgres_marker().exists()) {
             (false, _) => String::new(),
-            (true, false) => ", but its worker is; `dunlin list` starts a server for it".into(),
+            (true, false) => ", but its worker is; start `dunlin server` again if it had flags, or else `dunlin list` starts one".into(),
             (true, true) => format!(
                 ", but its worker is; start `dunlin server` again, or send SIGTERM to the id in {}",
                 home.worker_pid().display()

@@ -2,12 +2,17 @@
 
 use dunlin_api::AbsentWorker;
 
+use super::counted;
 use super::time::seconds;
 
 pub(crate) fn absence(worker: &AbsentWorker) -> String {
     let drained = if worker.drained { " is drained, and" } else { "" };
     let lease = worker.lease_left.map(|left| {
-        format!("; its lease ends in {}, and tasks on it: {}", seconds(left), worker.tasks)
+        format!(
+            "; it has {}, and its lease ends in {}",
+            counted(worker.tasks, "task"),
+            seconds(left)
+        )
     });
     format!("{}{drained} is not connected{}", worker.name, lease.unwrap_or_default())
 }

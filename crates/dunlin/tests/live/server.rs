@@ -125,7 +125,7 @@ fn status_says_how_to_reach_a_worker_whose_server_was_killed() {
     eventually("it is up", || lab.dunlin("status").code == 0);
     kill_9(lab.server_pid());
     drop(server);
-    let hint = if lab.is_on_sqlite() { "`dunlin list` starts" } else { "`dunlin server` again" };
+    let hint = if lab.is_on_sqlite() { "`dunlin list` starts" } else { "send SIGTERM" };
     lab.dunlin("status").fails(3, hint);
 }
 
