@@ -112,6 +112,11 @@ impl Home {
         self.lock_file("worker.lock")
     }
 
+    /// The lock is taken shared, or two who look at once would take each other for a worker.
+    pub fn has_worker(&self) -> bool {
+        self.worker_lock().is_ok_and(|lock| lock.try_lock_shared().is_err())
+    }
+
     /// Held by a worker and its launchers together, so that it is free only when the last of
     /// their tasks is gone. It also says where a successor should look for leftovers.
     pub fn launchers_lock(&self) -> io::Result<File> {

@@ -60,7 +60,7 @@ fn run(home: &Home, mut worker: Command, lock: File) -> io::Result<()> {
 
 /// For a worker that can't be told to leave, since it is linked to another server.
 pub(crate) fn terminate(home: &Home) {
-    let is_alive = home.worker_lock().is_ok_and(|lock| lock.try_lock().is_err());
+    let is_alive = home.has_worker();
     if let Some(pid) = pid_of_worker(home).filter(|_| is_alive) {
         kill(pid, Signal::SIGTERM).ok();
     }

@@ -124,7 +124,7 @@ impl Session {
         match (&self.target, self.starts) {
             _ if !self.has_connected => false,
             // It was killed, and its worker or its owner may start another.
-            (Target::Personal(home), Starts::Never) => self.is_following && has_worker(home),
+            (Target::Personal(home), Starts::Never) => self.is_following && home.has_worker(),
             (Target::Personal(_), _) => false,
             (Target::Shared | Target::Remote(..), _) => true,
         }
@@ -135,7 +135,7 @@ impl Session {
             (Some(client), _) => client,
             (None, Target::Personal(home)) => match self.starts {
                 Starts::Always => connect_or_start(home).await?,
-                Starts::ForOrphans if has_worker(home) => connect_or_start(home).await?,
+                Starts::ForOrphans if home.has_worker() => connect_or_start(home).await?,
                 Starts::ForOrphans | Starts::Never => running_server(home).await?,
             },
             (None, Target::Shared) => running_server(&Home::shared()).await?,
@@ -227,7 +227,7 @@ async fn dial_any(addresses: &[String], token: &Token) -> anyhow::Result<Client>
 
 async fn running_server(home: &Home) -> anyhow::Result<Client> {
     let absence = || {
-        let more = match (has_worker(home), home.postgres_marker().exists()) {
+        let more = match (home.has_worker(), home.postgres_marker().exists()) {
             (false, _) => String::new(),
             (true, false) => ", but its worker is; start `dunlin server` again if it had flags, or else `dunlin list` starts one".into(),
             (true, true) => format!(
@@ -238,11 +238,6 @@ async fn running_server(home: &Home) -> anyhow::Result<Client> {
         anyhow!("no server is running in {}{more}", home.dir().display()).context(NoServer)
     };
     connect(home).await?.ok_or_else(absence)
-}
-
-/// The lock is taken shared, or two clients that look at once would take each other for a worker.
-fn has_worker(home: &Home) -> bool {
-    home.worker_lock().is_ok_and(|lock| lock.try_lock_shared().is_err())
 }
 
 pub(crate) fn into_error(error: ClientError) -> anyhow::Error {
