@@ -7,12 +7,16 @@ use std::process::Command;
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
+use super::kubelet::{PODS, items};
 use crate::cluster::site::{Daemon, Host, Shell, Site};
 use crate::sandbox::{Finished, eventually, finish};
 
 /// Not those that would expect a kubelet to keep its node alive.
 const CONTROLLERS: &str =
     "garbagecollector,persistentvolume-binder,root-ca-cert-publisher,serviceaccount,statefulset";
+/// Before 1.35 the scheduler can miss that a pod's claim has been bound (kubernetes/kubernetes#93552).
+/// It then looks again at its next half-minute sweep, and without this only after five minutes.
+const RETRY_SOON: &str = "--pod-max-in-unschedulable-pods-duration 1s";
 
 pub(super) struct ControlPlane {
     pub(super) api: Api,
@@ -53,7 +57,7 @@ impl ControlPlane {
         plane.daemons.push(plane.run("etcd --data-dir etcd --unsafe-no-fsync --log-level error"));
         plane.restart_api_server();
         let client = "--kubeconfig kubeconfig --leader-elect=false --secure-port 0";
-        plane.daemons.push(plane.run(&format!("kube-scheduler {client}")));
+        plane.daemons.push(plane.run(&format!("kube-scheduler {client} {RETRY_SOON}")));
         plane.daemons.push(
             plane.run(&format!("kube-controller-manager {client} --controllers {CONTROLLERS}")),
         );
@@ -108,8 +112,12 @@ impl ControlPlane {
 }
 
 impl Drop for ControlPlane {
-    /// The API server would take a minute over its watches.
     fn drop(&mut self) {
+        if std::thread::panicking() {
+            items(&self.api.get(PODS)["items"])
+                .for_each(|pod| eprintln!("pod {}: {}", pod["metadata"]["name"], pod["status"]));
+        }
+        // The API server would take a minute over its watches.
         let all = self.api_server.take().into_iter().chain(self.daemons.drain(..));
         all.for_each(|daemon| daemon.end_with(Signal::SIGKILL));
     }
