@@ -34,6 +34,7 @@ const CONNECT_PATIENCE: Duration = Duration::from_secs(3);
 /// For a host that no longer acknowledges anything, and for a statement.
 const DEAD_AFTER: Duration = Duration::from_secs(10);
 const PATIENCE: Duration = Duration::from_secs(120);
+const LOCK_PATIENCE: &str = "3s";
 const MAX_PENDING: usize = 1000;
 
 pub(super) static DRIVER: LazyLock<Handle> = LazyLock::new(|| {
@@ -70,9 +71,16 @@ impl Postgres {
         self.client.is_closed()
     }
 
-    /// Servers that start together take turns.
+    /// Servers that start together take turns, and a turn may last longer than other locks.
+    pub(super) fn begin_migration(&self) -> Result<()> {
+        self.run(&format!(
+            "BEGIN; SET LOCAL lock_timeout = 0; SELECT pg_advisory_xact_lock(hashtext('dunlin migration'));
+             SET LOCAL lock_timeout = '{LOCK_PATIENCE}'"
+        ))
+    }
+
     pub(super) fn migrate(&self) -> anyhow::Result<()> {
-        self.run("BEGIN; SELECT pg_advisory_xact_lock(hashtext('dunlin migration'))")?;
+        self.begin_migration()?;
         let mut version = 0;
         if self.now("SELECT 1 WHERE to_regclass('store_format') IS NOT NULL", values![])?.len() == 1
         {
@@ -176,10 +184,12 @@ pub(super) async fn connect(config: &Config) -> Result<Client> {
             client
         };
         // A process that froze in a transaction must not keep its locks.
-        let settings = "SET idle_in_transaction_session_timeout = '30s'; SET lock_timeout = '3s';
-            SELECT set_config('synchronous_commit', 'on', false)
-            WHERE current_setting('synchronous_commit') = 'off'";
-        client.batch_execute(settings).await?;
+        let settings = format!(
+            "SET idle_in_transaction_session_timeout = '30s'; SET lock_timeout = '{LOCK_PATIENCE}';
+             SELECT set_config('synchronous_commit', 'on', false)
+             WHERE current_setting('synchronous_commit') = 'off'"
+        );
+        client.batch_execute(&settings).await?;
         Ok(client)
     };
     tokio::time::timeout(CONNECT_PATIENCE, connecting).await.unwrap_or(Err(Error::Silent))

@@ -221,6 +221,23 @@ fn a_server_that_has_been_replaced_can_commit_nothing() {
 }
 
 #[test]
+#[ignore = "needs PostgreSQL"]
+fn a_server_waits_for_anothers_long_migration() {
+    let (place, first) = fresh();
+    let db = first.postgres().unwrap();
+    db.begin_migration().unwrap();
+    let second = std::thread::spawn(move || Store::open(&place.location).map(drop));
+    let long_wait = "SELECT FROM pg_locks JOIN pg_database d ON d.oid = database
+                     WHERE datname = current_database() AND waitstart < clock_timestamp() - interval '4 s'";
+    while db.now(long_wait, values![]).unwrap().is_empty() {
+        assert!(!second.is_finished(), "{:?}", second.join());
+        std::thread::sleep(Duration::from_millis(50));
+    }
+    db.run("COMMIT").unwrap();
+    second.join().unwrap().unwrap();
+}
+
+#[test]
 fn a_store_from_a_newer_release_is_left_alone() {
     let (place, store) = fresh();
     let sql = if store.is_shared() {
