@@ -101,6 +101,10 @@ pub(crate) fn server(options: ServerOptions) -> anyhow::Result<()> {
         getrlimit(Resource::RLIMIT_NOFILE)?.0,
     );
     let log = settings.log;
+    // Until an on-demand server is up, its client takes all that it writes for a complaint.
+    if !options.on_demand {
+        logging::start(log);
+    }
     let mut server = Server::open(home.clone(), settings, pools)?;
     if !options.on_demand && nix::unistd::geteuid().is_root() {
         server.share(options.shared || locate::variable("DUNLIN_HOME").is_none())?;
@@ -108,8 +112,8 @@ pub(crate) fn server(options: ServerOptions) -> anyhow::Result<()> {
     if options.on_demand {
         // This tells the client that waits on our standard error that we are up.
         nix::unistd::dup2_stderr(File::options().append(true).create(true).open(home.log())?)?;
+        logging::start(log);
     }
-    logging::start(log);
     keep_heap_trim();
 
     let identity = server.own_worker().to_owned();
@@ -142,9 +146,8 @@ pub(crate) fn dispatcher(options: DispatcherOptions) -> anyhow::Result<()> {
     if options.rehearse {
         return Ok(dunlin_api::restart::say_ready()?);
     }
-    let log = settings.log;
+    logging::start(settings.log);
     let dispatcher = Server::open_dispatcher(locate::home()?, settings)?;
-    logging::start(log);
     keep_heap_trim();
     block_on(dispatcher.run(None::<fn() -> Command>, false))
 }

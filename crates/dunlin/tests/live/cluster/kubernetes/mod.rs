@@ -147,6 +147,20 @@ fn the_chart_scales_with_the_queue_through_evictions_a_closed_watch_and_a_failov
 }
 
 #[test]
+#[ignore = "needs root"]
+fn a_declared_pool_that_is_refused_at_start_is_in_the_log() {
+    let site = Site::new();
+    for namespace in ["here", "there"] {
+        let engine = json!({ "kubernetes": { "image": "dunlin", "namespace": namespace } });
+        let terms = json!({ "name": "lab", "cpus": 1, "max": 1, "engine": engine });
+        site.write(namespace, &terms.to_string());
+    }
+    let desk = site.host("desk");
+    let _server = desk.serve("--pool here --pool there");
+    assert!(site.read("desk.log").contains("--pool is not added: pool lab has another"));
+}
+
+#[test]
 #[ignore = "needs root and Kubernetes"]
 fn a_personal_server_uses_a_kubeconfig_and_a_template_and_tells_what_goes_wrong() {
     let site = Site::new();
