@@ -34,6 +34,8 @@ pub(crate) struct Link {
     pub(crate) profile: wire::Profile,
     pub(crate) gauges: wire::Gauges,
     pub(crate) caller: Caller,
+    /// The worker's, once it has said hello.
+    name: Option<String>,
     /// What to add to the worker's instants.
     skew_us: i64,
 }
@@ -52,6 +54,14 @@ impl Link {
             self.send_one(wire::order::Kind::Standbys(wire::Standbys {
                 addresses: standbys.into(),
             }));
+        }
+    }
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        if let Some(name) = &self.name {
+            tracing::info!(worker = name, "the link to worker {name} has closed");
         }
     }
 }
@@ -95,6 +105,7 @@ impl Server for Links {
             profile: wire::Profile::default(),
             gauges: wire::Gauges::default(),
             caller,
+            name: None,
             skew_us: 0,
         };
         let open = move |state: &mut State| {
@@ -192,6 +203,9 @@ impl State {
                 let needs_lease =
                     self.post == Post::Server && (self.store.is_shared() || !link.caller.is_local);
                 check_hello(hello, link.caller.is_local, needs_lease)?;
+                if link.name.replace(hello.name.clone()).is_none() {
+                    tracing::info!(worker = hello.name, "linked to worker {}", hello.name);
+                }
                 if !link.profile.takes_owners {
                     hello.capacity = hello.capacity.clone().for_user(UserId::named(&self.user));
                 }

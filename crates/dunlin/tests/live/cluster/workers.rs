@@ -31,6 +31,17 @@ impl Lab {
 
 #[test]
 #[ignore = "needs root"]
+fn the_servers_log_tells_of_a_broken_link_before_the_lease_ends() {
+    let lab = Lab::new("");
+    let has = |line| lab.site.read("server.log").contains(line);
+    assert!(has("linked to worker one") && has("linked to worker two"));
+    lab.workers[0].signal(Signal::SIGKILL);
+    eventually("it tells of the one", || has("the link to worker one has closed"));
+    assert!(!has("the link to worker two has closed") && !has("its lease has ended"));
+}
+
+#[test]
+#[ignore = "needs root"]
 fn output_is_followed_with_no_shared_disk_and_outlives_its_worker() {
     let lab = Lab::new("--set server.output=3M");
     let admin = &lab.admin;
