@@ -28,7 +28,7 @@ impl State {
             publish(&self.home, &cluster).map(|()| door)
         });
         let door = door.map_err(|error| ErrorKind::Refused.because(format!("{error:#}")))?;
-        tracing::info!("listening at {}, for the workers of pools", door.address);
+        tracing::info!("opened {} to the workers of pools", door.address);
         self.listen_at(door);
         Ok(())
     }

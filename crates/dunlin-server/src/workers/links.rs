@@ -36,6 +36,7 @@ pub(crate) struct Link {
     pub(crate) caller: Caller,
     /// The worker's, once it has said hello.
     name: Option<String>,
+    logged_as: Option<LinkId>,
     /// What to add to the worker's instants.
     skew_us: i64,
 }
@@ -56,12 +57,19 @@ impl Link {
             }));
         }
     }
+
+    fn log_once(&mut self, id: LinkId) {
+        if let (Some(name), None) = (&self.name, self.logged_as) {
+            tracing::info!(worker = name, "worker {name} is on link {}", id.0);
+            self.logged_as = Some(id);
+        }
+    }
 }
 
 impl Drop for Link {
     fn drop(&mut self) {
-        if let Some(name) = &self.name {
-            tracing::info!(worker = name, "the link to worker {name} has closed");
+        if let (Some(name), Some(LinkId(number))) = (&self.name, self.logged_as) {
+            tracing::info!(worker = name, "worker {name} is off link {number}");
         }
     }
 }
@@ -106,6 +114,7 @@ impl Server for Links {
             gauges: wire::Gauges::default(),
             caller,
             name: None,
+            logged_as: None,
             skew_us: 0,
         };
         let open = move |state: &mut State| {
@@ -203,15 +212,17 @@ impl State {
                 let needs_lease =
                     self.post == Post::Server && (self.store.is_shared() || !link.caller.is_local);
                 check_hello(hello, link.caller.is_local, needs_lease)?;
-                if link.name.replace(hello.name.clone()).is_none() {
-                    tracing::info!(worker = hello.name, "linked to worker {}", hello.name);
-                }
+                link.name = Some(hello.name.clone());
                 if !link.profile.takes_owners {
                     hello.capacity = hello.capacity.clone().for_user(UserId::named(&self.user));
                 }
             }
             correct_clock(&mut report, link.skew_us);
             self.scheduler.handle_report(now, id, &report);
+        }
+        // While the store fails, every link closes and opens several times a second.
+        if self.trouble.is_none() {
+            link.log_once(id);
         }
         Ok(())
     }

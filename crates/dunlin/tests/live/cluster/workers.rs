@@ -34,10 +34,10 @@ impl Lab {
 fn the_servers_log_tells_of_a_broken_link_before_the_lease_ends() {
     let lab = Lab::new("");
     let has = |line| lab.site.read("server.log").contains(line);
-    assert!(has("linked to worker one") && has("linked to worker two"));
+    assert!(has("worker one is on link") && has("worker two is on link"));
     lab.workers[0].signal(Signal::SIGKILL);
-    eventually("it tells of the one", || has("the link to worker one has closed"));
-    assert!(!has("the link to worker two has closed") && !has("its lease has ended"));
+    eventually("it tells of the one", || has("worker one is off link"));
+    assert!(!has("worker two is off link") && !has("its lease has ended"));
 }
 
 #[test]
