@@ -57,9 +57,13 @@ impl<C: Clone> Switchboard<C> {
         &self.dispatchers
     }
 
-    /// Whether to open a link to a server of this epoch: not if a later one has been heard of.
-    /// A server that has no standby has epoch zero.
-    pub fn accepts_epoch(&mut self, epoch: u64) -> bool {
+    /// Whether to open a link to what has answered with this epoch. A server's must be the latest
+    /// that has been heard of, or zero, which it is where there is no standby. A dispatcher's must be
+    /// its id, or this is a successor at the same address, whose jobs would go to the server too.
+    pub fn accepts_epoch(&mut self, of: Keeper, epoch: u64) -> bool {
+        if let Keeper::Dispatcher(id) = of {
+            return id.0 == epoch;
+        }
         self.epoch = self.epoch.max(epoch);
         epoch == self.epoch || epoch == 0
     }

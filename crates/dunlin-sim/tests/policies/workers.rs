@@ -1,7 +1,8 @@
 //! Workers that are drained, broken or cut off, and gangs and dispatchers among them.
 
 use dunlin_core::{
-    Incarnation, JobSpec, JobState, Node, Outcome, Policy, Resources, Rules, Switchboard, Wait,
+    DispatcherId, Incarnation, JobSpec, JobState, Keeper, Node, Outcome, Policy, Resources, Rules,
+    Switchboard, Wait,
 };
 use dunlin_sim::cluster::{Cluster, Program, Setup};
 
@@ -48,10 +49,13 @@ fn a_server_that_is_away_past_the_lease_costs_a_task_only_time_and_not_its_limit
 }
 
 #[test]
-fn a_worker_refuses_a_server_that_it_knows_to_be_deposed() {
+fn a_worker_refuses_a_deposed_server_and_another_dispatcher_than_it_dialed() {
     let node = Node::<()>::new("".into(), "".into(), Incarnation(0), Resources::cpus(1), secs(1.0));
     let mut board = Switchboard::new(node);
-    assert_eq!([7, 8, 7, 8].map(|epoch| board.accepts_epoch(epoch)), [true, true, false, true]);
+    let dispatcher = Keeper::Dispatcher(DispatcherId(9));
+    assert_eq!([9, 10].map(|epoch| board.accepts_epoch(dispatcher, epoch)), [true, false]);
+    let servers = [7, 8, 7, 8].map(|epoch| board.accepts_epoch(Keeper::Server, epoch));
+    assert_eq!(servers, [true, true, false, true]);
 }
 
 #[test]

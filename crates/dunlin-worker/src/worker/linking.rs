@@ -25,7 +25,7 @@ const REVIVE_AFTER: Duration = Duration::from_secs(10);
 impl Worker<'_> {
     pub(super) fn open_link(&mut self, now: Instant, keeper: Keeper, link: Link) {
         let is_server = keeper == Keeper::Server;
-        if !self.links.wants(keeper) || (is_server && !self.board.accepts_epoch(link.epoch)) {
+        if !self.links.wants(keeper) || !self.board.accepts_epoch(keeper, link.epoch) {
             return;
         }
         let (machine, remote) = (&self.member.machine, link.remote.clone());

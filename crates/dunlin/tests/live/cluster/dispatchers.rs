@@ -86,3 +86,32 @@ fn under_load_the_server_adopts_the_jobs_of_a_dispatcher_that_is_killed_or_froze
     });
     assert!(latest_attempts(&site).values().all(|attempt| *attempt == 1));
 }
+
+#[test]
+#[ignore = "needs root"]
+fn a_dispatcher_that_restarts_is_not_taken_for_the_last_one_at_its_address() {
+    let site = Site::new();
+    let postgres = Postgres::start(&site);
+    let [server, short, one] = ["server", "short", "one"].map(|name| site.host(name));
+    let store = format!("--store {}", postgres.url());
+    let central = server.serve(&format!("{store} --set policy=hawk"));
+    let first = short.listen(&format!("dispatcher {store}"));
+    let token = server.root().token("--admin");
+    let admin = one.root().calling(&[&server], &token);
+    let _worker = one.join(&admin, "");
+    eventually("they are linked", || site.read("short.log").contains("worker one is on link"));
+
+    // The worker hears of neither the death nor the successor, and keeps dialing.
+    central.signal(Signal::SIGSTOP);
+    first.end_with(Signal::SIGKILL);
+    let _second = short.listen(&format!("dispatcher {store}"));
+    let job = one.root().calling(&[&short], &token).submit("", &ticking());
+    let expired = "SELECT count(*) FROM seats WHERE NOT is_server AND expires < now()";
+    eventually("the first one's seat has expired", || postgres.number(expired) > 0);
+    central.signal(Signal::SIGCONT);
+
+    eventually("the first is gone", || kept(&admin) == [1] && !admin.worker("one").is_null());
+    eventually("it ticks", || !latest_attempts(&site).is_empty());
+    site.write("go", "");
+    assert_eq!(admin.reaches(job, "succeeded")["attempts"].as_array().unwrap().len(), 1);
+}
