@@ -82,7 +82,9 @@ fn under_load_the_server_adopts_the_jobs_of_a_dispatcher_that_is_killed_or_froze
         eventually("its jobs are adopted", || kept(&admin).is_empty());
         frozen.signal(Signal::SIGCONT);
         eventually("it has started afresh", || kept(&admin).first().is_some_and(|jobs| *jobs > 0));
-        assert_eq!(admin.json(&format!("why {}", witnesses[1]))["cause"], "running");
+        eventually("the workers are back with its tasks", || {
+            admin.json(&format!("why {}", witnesses[1]))["cause"] == "running"
+        });
     });
     assert!(latest_attempts(&site).values().all(|attempt| *attempt == 1));
 }
